@@ -1,0 +1,1 @@
+"""Microbiome signatures."""

@@ -1,0 +1,1 @@
+"""Where work runs: devices, memory, threads, Dask and checkpoints."""

@@ -1,0 +1,1 @@
+"""Files in, plain data objects out. Knows formats and no method."""

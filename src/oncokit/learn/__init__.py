@@ -1,0 +1,1 @@
+"""Transforms, selectors, batched solvers and engines, with thin estimators over them."""

@@ -1,0 +1,1 @@
+"""The report's frame and the figures that assays share."""

@@ -1,0 +1,1 @@
+"""Splits, the cross-validation loop and permutation tests."""
