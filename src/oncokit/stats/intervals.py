@@ -74,6 +74,7 @@ def _relative_variance(value: float, cases: int, controls: int) -> float:
 
 def _lower_limit(value: float, reach: float) -> float:
     # Close to 1 the logit's error outgrows the logit, and a better AUC would get a lower limit.
-    # The limit is held from that turning point on.
-    centre = min(logit(value), 2 * np.arcsinh(1 / reach))
-    return float(expit(centre - 2 * reach * np.cosh(centre / 2)))
+    # From that turning point on, the limit keeps its distance from the AUC.
+    turn = 2 * np.arcsinh(1 / reach)
+    centre = min(logit(value), turn)
+    return float(expit(centre - 2 * reach * np.cosh(centre / 2)) + max(value - expit(turn), 0))

@@ -1,0 +1,162 @@
+"""The sections on overall performance, unlabelled samples and permutation tests."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from oncokit.report import figures, tables
+from oncokit.report.frame import Block, Paragraph, Plot, Section, Table
+from oncokit.stats.agreement import confusion
+from oncokit.stats.estimate import Estimate
+from oncokit.validate import performance
+from oncokit.validate.predictions import Predictions
+
+_LISTED_SAMPLES = 500
+_HISTOGRAM_SAMPLES = 5
+
+
+def performance_section(
+    predictions: Predictions, metrics: Mapping[str, Estimate], seed: int
+) -> Section:
+    """Metrics, curves and the confusion table, as far as the cohort's classes allow."""
+    counts = confusion(predictions.labels, predictions.predicted, len(predictions.classes))
+    build = _two_classes if predictions.binary else _many_classes
+    blocks = build(predictions, metrics, counts.mean(axis=0), seed)
+    return Section("Performance", [*blocks, Paragraph(_interval_methods(predictions, metrics))])
+
+
+def scores_section(
+    samples: Sequence[str], probabilities: np.ndarray, case_name: str, threshold: float = 0.5
+) -> Section:
+    """Scores of unlabelled samples. probabilities: of the case, (samples,), or (samples, 2)."""
+    scores = np.asarray(probabilities).reshape(len(samples), -1)[:, -1]
+    called = scores > threshold
+    if len(samples) == 1:
+        side = "above" if called[0] else "not above"
+        opening = f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {threshold:g}."
+    else:
+        opening = (
+            f"{called.sum():,} of {len(samples):,} samples score above the threshold of "
+            f"{threshold:g}."
+        )
+    blocks: list[Block] = [
+        Paragraph(
+            f"{opening} A score is the model's probability of {case_name}. It reflects the mix of "
+            "cases and controls in training, and is not a person's risk."
+        )
+    ]
+    if len(samples) >= _HISTOGRAM_SAMPLES:
+        labels = np.zeros(len(samples), dtype=int)
+        figure = figures.distribution_figure(scores, labels, ["Samples"], case_name, threshold)
+        blocks.append(Plot("scores", figure, "Scores. The dashed line is the threshold."))
+    shown = np.argsort(-scores, kind="stable")[:_LISTED_SAMPLES]
+    frame = pd.DataFrame(
+        {
+            "Sample": [samples[index] for index in shown],
+            f"Probability of {case_name}": [f"{score:.3f}" for score in scores[shown]],
+            "Above threshold": np.where(called[shown], "yes", "no"),
+        }
+    )
+    which = "Scores" if len(shown) == len(samples) else f"The top {len(shown)} scores"
+    blocks.append(Table(frame, f"{which}, highest first."))
+    return Section("Scores", blocks)
+
+
+def permutation_section(
+    null: np.ndarray, observed: float, p: float, metric: str = "AUC"
+) -> Section:
+    """The observed metric against its values, (permutations,), under permuted labels."""
+    text = (
+        f"The whole procedure was rerun on {tables.plural(len(null), 'permutation')} of the "
+        f"labels. The mean {metric} was then {null.mean():.2f}, against {observed:.2f} with the "
+        f"true labels: p = {p:.2g}. The smallest p that this many permutations can give is "
+        f"{1 / (1 + len(null)):.2g}."
+    )
+    figure = figures.permutation_figure(null, observed, metric)
+    caption = f"{metric} with permuted labels and with the true ones."
+    return Section("Permutation test", [Paragraph(text), Plot("permutations", figure, caption)])
+
+
+def _two_classes(
+    predictions: Predictions, metrics: Mapping[str, Estimate], counts: np.ndarray, seed: int
+) -> list[Block]:
+    classes, threshold = predictions.classes, predictions.threshold
+    blocks: list[Block] = []
+    present = np.unique(predictions.labels)
+    if len(present) == 1:
+        lost = ("sensitivity", "specificity")[int(present[0])]
+        text = f"All samples are {classes[int(present[0])]}, so there is no {lost} and no AUC."
+        blocks.append(Paragraph(text))
+    band = performance.roc(predictions, seed=seed)
+    if band is not None and "auc" in metrics:
+        within = "" if predictions.studies is None else " within studies"
+        caption = f"ROC curve{within}, with a pointwise 95% band. The dotted line is chance."
+        blocks.append(Plot("roc", figures.roc_figure(band, metrics["auc"]), caption))
+    curves = performance.threshold_curves(predictions, seed=seed)
+    method = "group-bootstrap" if predictions.grouped else "Clopper-Pearson"
+    caption = (
+        f"{' and '.join(curves).capitalize()} at each threshold, with pointwise 95% {method} "
+        "limits. A threshold picked from this figure needs new samples to validate it."
+    )
+    blocks.append(Plot("thresholds", figures.threshold_figure(curves, threshold), caption))
+    scores = predictions.scores.mean(axis=0)
+    figure = figures.distribution_figure(scores, predictions.labels, classes, classes[1], threshold)
+    caption = f"Scores by true class. The vertical line is the threshold, {threshold:g}."
+    blocks += [
+        Plot("scores", figure, caption + tables.averaging(predictions, "Scores")),
+        tables.metrics_table(metrics),
+        tables.calls_table(predictions, counts),
+    ]
+    if predictions.studies is not None:
+        rows = performance.per_study(predictions, seed=seed)
+        caption = "Each study, scored by a model trained on the others."
+        blocks.append(tables.breakdown_table(predictions, rows, "Study", caption))
+    return blocks
+
+
+def _many_classes(
+    predictions: Predictions, metrics: Mapping[str, Estimate], counts: np.ndarray, seed: int
+) -> list[Block]:
+    caption = "Samples by true and predicted class; darker cells hold more of their row."
+    figure = figures.confusion_figure(counts, predictions.classes)
+    blocks: list[Block] = [
+        tables.metrics_table(metrics),
+        Plot("confusion", figure, caption + tables.averaging(predictions, "Rounded counts")),
+        tables.classes_table(performance.per_class(predictions, seed=seed)),
+    ]
+    if predictions.studies is not None:
+        studies = pd.Categorical(predictions.studies)
+        blocks.append(tables.accuracy_table(predictions, studies, "Study", seed))
+    return blocks
+
+
+def _interval_methods(predictions: Predictions, metrics: Mapping[str, Estimate]) -> str:
+    sentences = []
+    if predictions.repeats > 1:
+        sentences.append(
+            f"Metrics are computed in each of {predictions.repeats} repeats and averaged."
+        )
+    if predictions.grouped:
+        groups = tables.plural(len(np.unique(predictions.groups)), "group")
+        sentences.append(
+            f"Intervals come from a Bayesian bootstrap of whole groups ({groups}), or for a "
+            "proportion with one sample per group from the Clopper-Pearson method."
+        )
+    else:
+        rest = ", and others come from a Bayesian bootstrap of samples" * ("kappa" in metrics)
+        sentences.append(f"Intervals of proportions are Clopper-Pearson{rest}.")
+    if predictions.refitted and "auc" in metrics:
+        sentences.append(
+            "Resampling held-out scores misses the noise of refitting, so the AUC's standard error "
+            f"and the ROC band are widened {performance.REFIT_WIDENING:g}-fold."
+        )
+    if predictions.refitted:
+        which = "The other intervals" if "auc" in metrics else "They"
+        sentences.append(f"{which} treat the fitted models as fixed, and may be too narrow.")
+    if predictions.studies is not None and "auc" in metrics:
+        sentences.append(
+            "The AUC compares cases with controls of the same study only. Intervals describe "
+            "these studies; a new study may fall outside them."
+        )
+    return " ".join(sentences)
