@@ -1,0 +1,231 @@
+"""Split a sheet of known layout into its measurements and its annotations."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oncokit.errors import DataError, UsageError
+from oncokit.io.annotations import annotation_frame, check_ids
+from oncokit.io.layout import Hints, Layout
+from oncokit.io.lineages import TOTALS
+from oncokit.io.sheet import Sheet
+from oncokit.io.spelling import (
+    counted,
+    group_unit,
+    is_text,
+    letters,
+    listed,
+    names_samples,
+    repeated,
+)
+from oncokit.io.table import Matrix, Table, take_columns
+
+# Whole names only: BMI1 is a gene, and "stage II sporulation protein" a KO.
+_CLINICAL = re.compile(
+    r"(patient|host|tumou?r|clinical|pathologic(al)?|ajcc|tnm|disease|cancer|[tnm])?"
+    r"(age|bmi|stage|grade|sex|gender|weight|height|smoking|smoker|alcohol|batch|plate|site|study"
+    r"|label|class|group|status|diagnosis|outcome|condition|visit|timepoint|replicate|year|cohort)"
+    r"(years?|yrs?|kg|cm|status|code|id|group|atdiagnosis)?"
+    r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth"
+)
+_CLINICAL_OR_ID = re.compile(r"(?i)^\W*[a-z][a-z _.()\-]*$")
+# Columns that describe the features, beside the samples' columns.
+_DESCRIPTIONS = frozenset(
+    (
+        *("ncbitaxid", "cladetaxid", "taxid", "taxonomyid", "taxonomylvl", "taxonomy", "lineage"),
+        *("consensuslineage", "additionalspecies", "description", "confidence", "entrezgeneid"),
+        *("entrezid", "chr", "start", "end", "strand", "length", "genelength"),
+    )
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Extract:
+    table: Table
+    annotations: pd.DataFrame
+    notes: tuple[str, ...]
+    matched: bool  # whether --features chose its features
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """A sheet seen with samples in rows. A variable is a feature or an annotation."""
+
+    sheet: Sheet
+    in_rows: bool
+    samples: list[str]
+    sample_at: list[int]
+    variables: dict[int, str]  # by position in the sheet
+
+    def texts(self, variables: Sequence[int]) -> list[list[str]]:
+        """One list over the samples for each variable."""
+        if not variables:
+            return []
+        if self.in_rows:
+            return [[cells[i] for i in self.sample_at] for cells in self.sheet.columns(variables)]
+        return [[cells[j] for j in self.sample_at] for cells in map(self.sheet.row, variables)]
+
+    def numbers(self, variables: list[int]) -> tuple[Matrix, np.ndarray]:
+        """Values (samples, variables), and which of the variables hold anything but numbers."""
+        rows, columns = (self.sample_at, variables) if self.in_rows else (variables, self.sample_at)
+        parsed = self.sheet.numbers(columns)
+        values, text = parsed.values, parsed.text
+        if len(rows) < len(self.sheet):
+            values, text = values[rows], text[np.isin(text[:, 0], rows)]
+        if self.in_rows:
+            return values, np.unique(text[:, 1])
+        return values.T, np.searchsorted(rows, np.unique(text[:, 0]))
+
+
+def extract(
+    sheet: Sheet,
+    name: str,
+    layout: Layout,
+    hints: Hints,
+    metadata_columns: Collection[str],
+    metadata_ids: Collection[str],
+) -> Extract:
+    cells, notes = _orient(sheet, name, layout, hints, metadata_ids)
+    variables = cells.variables
+    free = [j for j, variable in variables.items() if variable not in hints.named]
+    chosen = [j for j in free if hints.matches(variables[j])] if hints.patterns else []
+    matched = bool(chosen)
+    if not matched:
+        aside = {j for j in free if _is_annotation(variables[j], hints, metadata_columns)}
+        chosen = [j for j in free if j not in aside]
+        if aside:
+            notes.append(
+                f"took {listed(variables[j] for j in sorted(aside))} as annotations, not "
+                "features; --features overrides this."
+            )
+    if not chosen:
+        raise DataError(f"{sheet.source} has no features, only {listed(variables.values())}.")
+
+    values, with_text = cells.numbers(chosen)
+    if len(with_text):
+        _check_text(cells, [chosen[k] for k in with_text], hints, matched)
+        numeric = np.setdiff1d(np.arange(len(chosen)), with_text)
+        values, chosen = take_columns(values, numeric), [chosen[k] for k in numeric]
+    features = tuple(variables[j] for j in chosen)
+    if twice := repeated(features):
+        raise DataError(
+            f"{sheet.source}: the feature name {listed(twice)} occurs more than once. Add the "
+            "repeats up, or give each a name of its own."
+        )
+    others = sorted(variables.keys() - chosen)
+    if matched and others:
+        notes.append(
+            f"--features matches {len(chosen):,} names, and not "
+            f"{listed((variables[j] for j in others), 4)}."
+        )
+    if len(others) > 500:  # features that --features passed over, too many to hold as text
+        others = [j for j in others if _is_annotation(variables[j], hints, hints.named)]
+    annotations = annotation_frame(
+        sheet, cells.samples, [variables[j] for j in others], cells.texts(others), hints.named
+    )
+    table = Table(name, tuple(cells.samples), features, values)
+    return Extract(table, annotations, tuple(notes), matched)
+
+
+def _is_annotation(name: str, hints: Hints, annotation_names: Collection[str]) -> bool:
+    if name in hints.known:
+        return False
+    if name in annotation_names:
+        return True
+    if len(name) > 30 or not _CLINICAL_OR_ID.match(name):
+        return False
+    return bool(_CLINICAL.fullmatch(letters(name)) or group_unit(name) or names_samples(name))
+
+
+def _orient(
+    sheet: Sheet, name: str, layout: Layout, hints: Hints, metadata_ids: Collection[str]
+) -> tuple[_Cells, list[str]]:
+    notes = []
+    down = dict(enumerate(sheet.columns([layout.names])[0]))
+    across = {j: title for j, title in enumerate(sheet.header) if j != layout.names}
+    if across.get(0) in ("", "#", "Unnamed: 0"):  # row numbers
+        del across[0]
+    for j, title in across.items():
+        if not title:
+            raise DataError(f"{sheet.source}: column {j + 1} has no name. Name it, or remove it.")
+    for i, title in down.items():
+        if not title:
+            raise DataError(
+                f"{sheet.source}: row {i + 1} below the header ({listed(sheet.row(i)[:4])}) has no "
+                "name. Name it, or remove it."
+            )
+    in_rows = layout.samples_in == "rows"
+    samples, variables = (down, across) if in_rows else (across, down)
+    not_samples = {k for k, title in samples.items() if title.lower() in TOTALS}
+    if not in_rows:
+        not_samples |= _descriptions(sheet, samples)
+    not_samples = {k for k in not_samples if samples[k] not in metadata_ids}
+    if not_samples:
+        notes.append(f"left out {listed(samples[k] for k in sorted(not_samples))}: not a sample.")
+    sample_at = [k for k in samples if k not in not_samples]
+    ids = [samples[k] for k in sample_at]
+    if not ids:
+        raise DataError(f"{sheet.source} has no samples. Check --samples-in.")
+    if ids == ["relative_abundance"]:  # one MetaPhlAn profile, which names no sample
+        ids = [name]
+    check_ids(ids, sheet.source)
+    if in_rows and sheet.header[layout.names] in hints.named:
+        variables[layout.names] = sheet.header[layout.names]
+    return _Cells(sheet, in_rows, ids, sample_at, variables), notes
+
+
+def _descriptions(sheet: Sheet, columns: dict[int, str]) -> set[int]:
+    """Columns such as `taxonomy`: known by name, or holding text and no number."""
+    found = {j for j, title in columns.items() if letters(title) in _DESCRIPTIONS}
+    last = sheet.row(len(sheet) - 1)
+    suspects = [j for j in columns if j not in found and is_text(last[j])]
+    if 0 < len(suspects) < len(columns) - len(found):
+        for j, cells in zip(suspects, sheet.columns(suspects), strict=True):
+            if all(is_text(cell) or cell in ("", "NA") for cell in cells):
+                found.add(j)
+    return found
+
+
+def _check_text(cells: _Cells, variables: list[int], hints: Hints, matched: bool) -> None:
+    """Refuse text among the features. Where a model names those, other text is an annotation."""
+    names = cells.variables
+    if hints.known:
+        variables = [j for j in variables if matched or names[j] in hints.known]
+    if not variables:
+        return
+    probed = dict(zip(variables[:50], cells.texts(variables[:50]), strict=True))
+    words = [j for j, texts in probed.items() if 2 * sum(map(_is_word, texts)) > len(texts)]
+    first = (words or variables)[0]
+    sample, cell = next(
+        (
+            (sample, cell)
+            for sample, cell in zip(cells.samples, probed[first], strict=True)
+            if is_text(cell) or np.isinf(pd.to_numeric(cell, errors="coerce"))
+        ),
+        (cells.samples[0], probed[first][0]),
+    )
+    place = f"sample '{sample}' has {listed([cell])} for '{names[first]}'"
+    if words and not matched and not hints.known:
+        raise UsageError(
+            f"{cells.sheet.source} holds text that no option names, in "
+            f"{listed(names[j] for j in words)} ({place}), so some of its numbers may be "
+            "annotations too. Say which names are features with --features, such as "
+            f"--features '^{_common_start(list(names.values()))}'."
+        )
+    raise DataError(
+        f"{cells.sheet.source}: {place}, which is not a finite number "
+        f"({counted(len(variables), 'feature')} with such cells). Correct it, or leave the cell "
+        "empty if it was not measured. If this is an annotation, exclude it with --features."
+    )
+
+
+def _is_word(cell: str) -> bool:
+    return is_text(cell) and not re.fullmatch(r"[\d\W]+|[+-]?inf(inity)?", cell, re.IGNORECASE)
+
+
+def _common_start(names: Sequence[str]) -> str:
+    starts = pd.Series([match[0] for name in names if (match := re.match("[A-Za-z]+", name))])
+    return starts.mode()[0] if len(starts) else "Otu"

@@ -1,0 +1,224 @@
+"""Which way round a sheet is, and which of its columns holds the ids."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from oncokit.errors import DataError, UsageError
+from oncokit.io.lineages import is_lineage
+from oncokit.io.sheet import Sheet
+from oncokit.io.spelling import (
+    is_text,
+    letters,
+    listed,
+    names_samples,
+    near_misses,
+    suggestion,
+)
+
+_MOST_ID_COLUMNS = 200
+_FEATURE_CORNER = re.compile(
+    r"(otu|asv|feature|gene|genefamily|clade|taxon|taxa|taxonomy|species|genus|ko|mirna|probe"
+    r"|transcript|classification)s?(id|name|symbol)?|pathway.*|genefamily.*|idref"
+)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the options and the model say about every table."""
+
+    id: str | None
+    patterns: tuple[re.Pattern[str], ...]
+    samples_in: str | None
+    named: frozenset[str]
+    known: frozenset[str]
+
+    def matches(self, name: str) -> bool:
+        return any(pattern.search(name) for pattern in self.patterns)
+
+
+@dataclass(frozen=True)
+class Ids:
+    """A run of cells that may be the sample ids: a column, or the header (`column` None)."""
+
+    column: int | None
+    name: str
+    cells: Sequence[str]
+    # 2 where the column's name says so; 0 for what may be mere row numbers.
+    trust: int = 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` is the column that holds the sample ids, or else the feature names."""
+
+    samples_in: str
+    names: int
+
+
+def metadata_ids(sheet: Sheet, id: str | None) -> list[Ids]:
+    """The columns of a metadata sheet that may hold the sample ids."""
+    if id in sheet.header:
+        column = sheet.header.index(id)
+        return [Ids(column, sheet.header[column], sheet.columns([column])[0], 2)]
+    found = _candidates(sheet, range(min(len(sheet.header), _MOST_ID_COLUMNS)))
+    if any(ids.trust == 2 for ids in found):
+        found = [ids for ids in found if ids.trust]
+    return found
+
+
+def _candidates(sheet: Sheet, columns: Sequence[int]) -> list[Ids]:
+    found = []
+    for column, cells in zip(columns, sheet.columns(columns), strict=True):
+        name = sheet.header[column]
+        trust = 2 if names_samples(name) else 0 if _row_numbers(name, cells) else 1
+        if trust == 2 or column == 0 or 2 * len(set(cells)) > sum(map(bool, cells)):
+            found.append(Ids(column, name, cells, trust))
+    return found
+
+
+def _row_numbers(name: str, cells: Sequence[str]) -> bool:
+    unnamed = name in ("", "#", "Unnamed: 0") or letters(name) in ("index", "row", "no", "nr", "x")
+    return unnamed and all(cell.isdecimal() and str(int(cell)) == cell for cell in cells)
+
+
+def _table_ids(sheet: Sheet, hints: Hints) -> list[Ids]:
+    """The columns of a table that may name its rows, the likeliest first."""
+    if hints.id in sheet.header:
+        return metadata_ids(sheet, hints.id)
+    first, width = sheet.row(0), len(sheet.header)
+    edges = sorted({*range(min(width, 50)), *range(max(0, width - 50), width)})
+    columns = [j for j in edges if j == 0 or is_text(first[j]) or names_samples(sheet.header[j])]
+    found = _candidates(sheet, columns)
+    # Row numbers must not pair two tables by position while real ids stand beside them.
+    real = [
+        ids
+        for ids in found[1:]
+        if ids.trust == 2 or (ids.name not in hints.named and len(set(ids.cells)) == len(ids.cells))
+    ]
+    if found[0].trust == 0 and real:
+        found = real
+    elif found[0].name in hints.named and len(set(found[0].cells)) < len(sheet) and real:
+        found = real
+    return sorted(found, key=lambda ids: ids.trust != 2)
+
+
+def _best(pairs: Sequence[tuple[Ids, Ids]]) -> list[tuple[Ids, Ids]]:
+    """The pairs that join best: trusted names first, unless they join under half as many."""
+    scored = [(len(set(a.cells).intersection(b.cells) - {""}), a, b) for a, b in pairs]
+    most = max((overlap for overlap, _, _ in scored), default=0)
+    good = [(n, a, b) for n, a, b in scored if n and 2 * n >= most]
+    trust = max((b.trust for _, _, b in good), default=0)
+    good = [(n, a, b) for n, a, b in good if b.trust == trust]
+    return [(a, b) for _, a, b in sorted(good, key=lambda s: (-s[1].trust, -s[0]))]
+
+
+def find_layout(sheet: Sheet, hints: Hints, metadata: Sequence[Ids]) -> Layout | None:
+    """Decide from the metadata's ids, the options, the model, or the format; None if none can."""
+    down = _table_ids(sheet, hints)
+    across = Ids(None, "the header", sheet.header[1:])
+    options = {"rows": down, "columns": [across]}.get(hints.samples_in or "", [*down, across])
+    features = _feature_names(sheet, down)
+    if metadata:
+        best = _best([(ours, theirs) for ours in options for theirs in metadata])
+        if not best:
+            raise no_overlap(sheet.source, options, "the metadata", metadata)
+        if len({ours is across for ours, _ in best}) == 1:
+            column = best[0][0].column
+            return Layout("columns", features) if column is None else Layout("rows", column)
+        down = [ours for ours, _ in best if ours is not across]
+    samples_in = hints.samples_in or _guess(sheet, hints, sheet.columns([features])[0])
+    if samples_in == "columns":
+        return Layout("columns", features)
+    if samples_in is None:
+        return None
+    ids = down[0]
+    if not metadata and ids.name != hints.id and ids.trust == 1 and ids.name:
+        measured = ids.name in hints.known or not any(map(is_text, ids.cells))
+        if measured and (ids.name in hints.known or hints.matches(ids.name)):
+            raise UsageError(
+                f"{sheet.source}: the first column, '{ids.name}', is a feature. "
+                "Add a column of sample ids, or name it with --id."
+            )
+    return Layout("rows", ids.column or 0)
+
+
+def _feature_names(sheet: Sheet, down: Sequence[Ids]) -> int:
+    """The first column, or the second after row numbers. Numbered OTUs keep their numbers."""
+    skipped = all(ids.column != 0 for ids in down) and any(ids.column == 1 for ids in down)
+    return int(skipped and _row_numbers(sheet.header[0], sheet.columns([0])[0]))
+
+
+def _guess(sheet: Sheet, hints: Hints, first_column: Sequence[str]) -> str | None:
+    header = sheet.header[1:]
+
+    def votes(names: Collection[str]) -> tuple[int, ...]:
+        return (
+            len(hints.known.intersection(names)),
+            len(hints.named.intersection(names)) + (hints.id in names),
+            sum(map(hints.matches, names)) if hints.patterns else 0,
+            2 * sum(map(is_lineage, names)) > len(names),
+        )
+
+    for across, down in zip(votes(header), votes(first_column), strict=True):
+        if across > 2 * down:
+            return "rows"
+        if down > 2 * across:
+            return "columns"
+    corner = letters(sheet.header[0])
+    if _FEATURE_CORNER.fullmatch(corner):
+        return "columns"
+    said = [name for name in sheet.header[:2] if names_samples(name) and letters(name) != "id"]
+    if said or sheet.header[0] in (hints.id, *hints.named):
+        return "rows"
+    return sheet.samples_in
+
+
+def unknown_layout(sheet: Sheet) -> UsageError:
+    return UsageError(
+        f"{sheet.source}: cannot tell whether the samples are the rows "
+        f"({listed(sheet.columns([0])[0], 3)}) or the columns ({listed(sheet.header[1:], 3)}). "
+        "Say which with --samples-in rows or --samples-in columns."
+    )
+
+
+def choose_ids(source: str, candidates: Sequence[Ids], samples: Sequence[str]) -> Ids:
+    """The metadata column that holds these samples' ids."""
+    ours = Ids(None, "", samples)
+    best = [ids for _, ids in _best([(ours, ids) for ids in candidates])]
+    if not best:
+        raise no_overlap("the tables", [ours], source, candidates)
+    wanted = set(samples)
+    for other in best[1:]:
+        pairs = zip(best[0].cells, other.cells, strict=True)
+        as_many = len(wanted.intersection(other.cells)) == len(wanted.intersection(best[0].cells))
+        if as_many and any(a != b and a in wanted for a, b in pairs):
+            raise UsageError(
+                f"{source}: the columns '{best[0].name}' and '{other.name}' both match the sample "
+                "ids, in different rows. Name the right one with --id."
+            )
+    return best[0]
+
+
+def no_overlap(source: str, ours: Sequence[Ids], other: str, theirs: Sequence[Ids]) -> DataError:
+    problem = f"No sample id in {source} is in {other}."
+    for mine in ours:
+        for ids in sorted(theirs, key=lambda ids: -ids.trust)[:10]:
+            if pairs := near_misses(mine.cells, ids.cells):
+                shown = ", ".join(f"'{a}' and '{b}'" for a, b in pairs)
+                return DataError(
+                    f"{problem} Near misses: {shown}. Spell the ids alike in both; R's "
+                    "check.names and a profiler's suffix are the usual causes."
+                )
+    seen = " or ".join(listed(ids.cells, 3) for ids in (ours[0], *ours[1:][-1:]))
+    return DataError(
+        f"{problem} The one has {seen}; the other has {listed(theirs[0].cells, 3)}. Check that "
+        "the files belong together, or name the id column with --id."
+    )
+
+
+def check_id_exists(id: str | None, sheets: Sequence[Sheet]) -> None:
+    if id is not None and sheets and not any(id in sheet.header for sheet in sheets):
+        names = [name for sheet in sheets for name in sheet.header[:_MOST_ID_COLUMNS] if name]
+        sources = " or ".join(sheet.source for sheet in sheets)
+        raise UsageError(f"--id: there is no column '{id}' in {sources}. {suggestion(id, names)}")
