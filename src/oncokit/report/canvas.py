@@ -87,7 +87,8 @@ def probability_axis(axes: Axes, case_name: str, threshold: float) -> None:
     axes.set_xlim(-0.02, 1.02)
     unit_ticks(axes.xaxis)
     room = axes.bbox.width / axes.figure.dpi
-    axes.set_xlabel(fit(f"Predicted probability of {case_name}", room))
+    opening = "Predicted probability of "
+    axes.set_xlabel(opening + fit(case_name, room + 0.2 - width(opening)))
     axes.axvline(threshold, color=GREY, linewidth=0.7, linestyle="--", zorder=1.5)
 
 
@@ -135,8 +136,8 @@ def name_rows(axes: Axes, names: Sequence[str], *, headings: Sequence[int] = ())
 
 def legend_shape(names: Sequence[str], room: float) -> tuple[int, float]:
     """How many columns a legend gets in `room` inches, and the top margin that it needs."""
-    widest = max(map(width, names)) + 0.35
-    columns = int(np.clip(room // widest, 1, len(names)))
+    widths = [width(name) + 0.33 for name in names]
+    columns = len(names) if sum(widths) <= room else max(int(room // max(widths)), 1)
     return columns, 0.15 + LINE * -(-len(names) // columns)
 
 

@@ -1,6 +1,7 @@
 """The figures that every classifier's report shares."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ def strata_figure(
     scores = predictions.scores.mean(axis=0)
     names = distinct(wrap(level, _NAME_ROOM) for level in levels.categories)
     kinds = np.unique(labels).astype(int)
-    keys = [fit(predictions.classes[kind], _NAME_ROOM) for kind in kinds]
+    keys = [*(fit(predictions.classes[kind], 1.9) for kind in kinds), "Median"]
     left = max(map(width, names)) + 0.25
     row_height = float(np.clip(7.5 / len(names), 0.27, 0.45))
     figure, axes = cv.canvas(cv.FULL, row_height * len(names), left=left, top=0.45)
@@ -92,7 +93,7 @@ def strata_figure(
     cv.probability_axis(axes, predictions.classes[1], predictions.threshold)
     above = 1 + 0.06 / (row_height * len(names))
     axes.text(0, above, fit(column, 3.5), transform=axes.transAxes, weight="bold")
-    cv.legend(figure, handles, [*keys, "Median"])
+    cv.legend(figure, handles, keys)
     return figure
 
 
@@ -110,9 +111,14 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
     cell = 72 * side / len(names)  # points
     size, gap = min(8, 0.85 * cell), 0.05 / side
+    look: dict[str, Any] = {
+        "transform": axes.transAxes,
+        "size": size,
+        "ha": "right",
+        "va": "center",
+    }
     for index, name in enumerate(names):
         at = (index + 0.5) / len(names)
-        look = {"transform": axes.transAxes, "size": size, "ha": "right", "va": "center"}
         axes.text(-gap, 1 - at, name, **look)
         axes.text(at, -gap, name, rotation=90, rotation_mode="anchor", **look)
     for row, column in np.argwhere(counts >= 0.5):
@@ -144,8 +150,9 @@ def _histogram(
     axes: Axes, edges: np.ndarray, counts: np.ndarray, colour: str, dashes: str
 ) -> object:
     heights = np.pad(np.repeat(counts, 2), 1)
-    look = {"facecolor": (colour, 0.3), "edgecolor": colour, "linestyle": dashes, "linewidth": 0.9}
-    return axes.fill(np.repeat(edges, 2), heights, **look)[0]
+    return axes.fill(np.repeat(edges, 2), heights, fc=(colour, 0.3), ec=colour, ls=dashes, lw=0.9)[
+        0
+    ]
 
 
 def _count_axis(axes: Axes, label: str) -> None:

@@ -28,6 +28,7 @@ class Table:
 
     frame: pd.DataFrame
     caption: str
+    half: bool = False  # narrow enough to sit beside a single-column figure
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,8 @@ def metrics_table(metrics: Mapping[str, Estimate]) -> Table:
         )
         for name, metric in metrics.items()
     ]
-    return Table(pd.DataFrame(rows, columns=["Metric", "Value", "95% CI"]), "Overall performance.")
+    frame = pd.DataFrame(rows, columns=["Metric", "Value", "95% CI"])
+    return Table(frame, "Overall performance.", half=True)
 
 
 def calls_table(predictions: Predictions, counts: np.ndarray) -> Table:
@@ -53,7 +54,7 @@ def breakdown_table(
 ) -> Table:
     """Detections, sensitivity, specificity and AUC for each part of a two-class cohort."""
     parts = rows.values()
-    cells = {
+    cells: dict[str, list[object]] = {
         "Cases detected": [_fraction(part.sensitivity, part.cases) for part in parts],
         "Sensitivity": [part.sensitivity for part in parts],
         "Controls negative": [_fraction(part.specificity, part.controls) for part in parts],

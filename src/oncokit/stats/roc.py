@@ -102,7 +102,7 @@ def _resampled_curves(
     if len(cuts) > _BAND_CUTS:
         cuts = np.quantile(scores, np.linspace(0, 1, _BAND_CUTS), method="nearest")
     cuts = np.append(cuts, np.inf)[::-1]
-    above = sum(row[:, None] >= cuts for row in scores) / len(scores)  # (samples, cuts)
+    above = (scores[..., None] >= cuts).mean(axis=0)  # (samples, cuts)
     classes = labels[:, None] == np.arange(2)
     false, true = bootstrap.totals(above * classes[:, :1], above * classes[:, 1:])
     phantom = share * bootstrap.phantom(classes)

@@ -102,7 +102,7 @@ def threshold_curves(predictions: Predictions, *, seed: int) -> dict[str, Band]:
     """`sensitivity` and `specificity` against the threshold, each where its class has samples."""
     bootstrap = _bootstrap(predictions, seed)
     x = np.union1d(np.arange(201) / 200, [predictions.threshold])
-    above = sum(row[:, None] > x for row in predictions.scores) / predictions.repeats
+    above = (predictions.scores[..., None] > x).mean(axis=0)
     cases = predictions.labels[:, None] == 1
     curves = {"sensitivity": (above, cases), "specificity": (1 - above, ~cases)}
     return {

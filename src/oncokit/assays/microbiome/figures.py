@@ -84,7 +84,7 @@ def effects_figure(signature: pd.DataFrame) -> Figure:
     # Few rows get more height each, so that a strip of many points has room.
     heights = [max(_ROW * len(names), min(0.45 * len(names), 1.4)) for _, _, names, _ in panels]
     ceiling = sum(heights) + len(panels) * (_AXIS_ROOM + title_room)
-    figure = Figure(figsize=(cv.FULL, ceiling + cv.legend_shape(keys, cv.FULL)[1] + 0.05))
+    figure = Figure(figsize=(cv.FULL, ceiling + cv.legend_shape(keys, cv.FULL)[1]))
     ends = np.append(effects[["coefficient", "low", "high"]].to_numpy(dtype=float), 0)
     reach = 1.08 * np.nanmax(np.abs(ends)) or 1.0
     for (title, placed, names, headings), height in zip(panels, heights, strict=True):
@@ -153,6 +153,7 @@ def _draw(axes: Axes, effects: pd.DataFrame, reach: float) -> None:
             linewidths=0.3,
             alpha=0.85,
             zorder=3,
+            clip_on=False,
         )
     axes.set_xlim(-reach, reach)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], symmetric=True))
@@ -167,7 +168,7 @@ def _key(tables: list[str], largest: float) -> tuple[list[Line2D], list[str]]:
 
     handles = [mark(cv.MARKERS[i % len(cv.MARKERS)], 0.4, cv.GREY) for i in range(len(tables))]
     handles += [mark("o", share, "white") for share in (0.2, 1)]
-    sizes = [f"|Median CLR diff.| {share * largest:.2g}" for share in (0.2, 1)]
+    sizes = [f"Median CLR difference ±{share * largest:.2g}" for share in (0.2, 1)]
     return handles, [*distinct(fit(table, 1.3) for table in tables), *sizes]
 
 
