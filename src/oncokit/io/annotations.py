@@ -96,8 +96,9 @@ def spellings(column: pd.Series) -> dict[str, str]:
 
 def as_values(values: object) -> list[str]:
     """One value or several, as text."""
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return [str(value) for value in (values if several else [values])]  # type: ignore[attr-defined]
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        return [str(value) for value in values]
+    return [str(values)]
 
 
 def check_values(column: pd.Series, values: Sequence[str], option: str) -> None:

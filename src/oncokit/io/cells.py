@@ -13,9 +13,12 @@ from pyarrow import csv
 from oncokit.io.spelling import NOT_MEASURED, NUMBER
 from oncokit.io.table import Matrix, dense
 
-BLOCK_CELLS = 250_000
+BLOCK_CELLS = 50_000  # so that a block and its temporaries stay in the cache
 SPARSE_FROM_CELLS = 4_000_000
 SPARSE_UP_TO_DENSITY = 0.25
+
+# By a cell's length: the low four bits of each of its bytes, at the top of a word.
+_DIGIT_BITS = np.array([0x0F0F0F0F0F0F0F0F >> s << s for s in range(64, -1, -8)], dtype=np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,8 @@ def parse_lines(lines: Sequence[str], separator: str) -> np.ndarray:
     """Lines with equally many cells, none quoted, as (lines, cells)."""
     data = separator.join(lines).encode()
     mark = separator.encode()
-    if _only_counts(data, mark):
-        try:
-            counts = np.loadtxt(lines, np.int64, delimiter=separator, comments=None, ndmin=2)
-            return counts.astype(np.float64)
-        except ValueError:  # an empty cell, which the reader below takes
-            pass
+    if b"." not in data and (counts := _parse_counts(data, mark)) is not None:
+        return counts.reshape(len(lines), -1)
     # Arrow pays for every column, so it is given the cells as one long column.
     column = data.replace(mark, b"\n") + b"\n"
     try:
@@ -54,11 +53,29 @@ def parse_lines(lines: Sequence[str], separator: str) -> np.ndarray:
     return values.reshape(len(lines), -1)
 
 
-def _only_counts(data: bytes, mark: bytes) -> bool:
-    """Only digits, and no empty line, which `loadtxt` would skip."""
-    if b"." in data or data.translate(None, b"0123456789" + mark):
-        return False
-    return data[:1].isdigit() and data[-1:].isdigit() and mark * 2 not in data
+def _parse_counts(data: bytes, mark: bytes) -> np.ndarray | None:
+    """Cells of up to eight digits, or empty, all at once; None if there is any other cell.
+
+    The eight bytes before each separator are read as one little-endian word. With the bytes of
+    earlier cells cleared, three multiplications fold digits into pairs, fours and the number.
+    """
+    padded = b"0" * 8 + data + mark
+    characters = np.frombuffer(padded, np.uint8)[8:]
+    ends = np.flatnonzero(characters == mark[0])
+    if np.count_nonzero(characters - ord("0") > 9) != len(ends):
+        return None
+    lengths = np.diff(ends, prepend=-1) - 1
+    if lengths.max() > 8:
+        return None
+    words = np.ndarray(len(characters), "<u8", padded, strides=1)[ends]
+    words &= _DIGIT_BITS.take(lengths)
+    for bits, keep in ((8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0xFFFFFFFF)):
+        words *= (10 ** (bits // 8) << bits) + 1
+        words >>= bits
+        words &= keep
+    values = words.view(np.int64).astype(np.float64)
+    values[lengths == 0] = np.nan
+    return values
 
 
 def parse_texts(cells: Sequence[str]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -37,6 +38,8 @@ class DelimitedSheet:
         return _cells(self.lines[index], self.separator)
 
     def columns(self, indices: Sequence[int]) -> list[list[str]]:
+        if list(indices) == [0]:
+            return [[line.partition(self.separator)[0].strip() for line in self.lines]]
         splits = max(indices, default=0) + 1
         columns: list[list[str]] = [[] for _ in indices]
         for line in self.lines:
@@ -50,7 +53,7 @@ class DelimitedSheet:
         span = [line.split(self.separator, first)[-1] for line in self.lines]
         if after := len(self.header) - 1 - last:
             span = [line.rsplit(self.separator, after)[0] for line in span]
-        if self.separator != "," and self._uses_decimal_commas(span):
+        if self._uses_decimal_commas(span):
             span = [line.replace(",", ".") for line in span]
         wanted = slice(None) if len(indices) == last - first + 1 else np.array(indices) - first
         step = block_rows(last - first + 1)
@@ -73,53 +76,54 @@ class DelimitedSheet:
             not_grouped = rf"(?![1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE]))" if certain else ""
             return find(mark, rf"{not_grouped}\d*[{mark}]\d+(?:[eE][+-]?\d+)?")
 
-        comma = fraction(",", certain=False)
-        point = fraction(".", certain=False) if comma or self.decimal_comma else None
+        comma = fraction(",", certain=False) if self.separator != "," else None
+        point = fraction(".", certain=False)
         doubt = None
         if comma and point:
             doubt = point if fraction(",", certain=True) else comma
         elif (comma or point) and not fraction("," if comma else ".", certain=True):
             # Grouped counts stand beside whole numbers that are too small to be grouped.
             grouped = find("", r"[1-9]\d{0,2}") and not find("", r"\d{4,}")
-            if grouped or not self.decimal_comma:
+            if grouped or (comma and not self.decimal_comma):
                 doubt = comma or point
         if doubt:
             raise DataError(
                 f"{self.source}: '{doubt[1]}' in row '{self.row(doubt[0])[0]}' may hold a decimal "
                 "mark or a thousands separator. Save the file with tabs, decimal points and no "
-                "thousands separators."
+                "thousands separators; if it is a decimal, write it with a fourth place."
             )
         return comma is not None
 
 
 def read_delimited(text: str, source: str) -> DelimitedSheet:
     lines, separator, semicolons = split_lines(text, source)
-    width = _usual_width([line.count(separator) + 1 for _, line in lines[:1000]])
+    widths = _widths([line for _, line in lines], separator)
+    width = _usual_width(widths[:1000].tolist())
     start = _find_header(lines, separator, width)
     header_number, header_line = lines[start]
     header = _cells(header_line, separator)
-    body = [
-        (number, line)
-        for number, line in lines[start + 1 :]
-        if line != header_line and not _is_comment(line, separator, width)
+    kept = [
+        index
+        for index, (_, line) in enumerate(lines[start + 1 :], start + 1)
+        if line != header_line and not (line[0] == "#" and _is_comment(line, separator, width))
     ]
-    if not body:
+    rows = [lines[index][1] for index in kept]
+    if not rows:
         raise DataError(f"{source} has a header and no rows. Check that the export finished.")
     while len(header) > width and not header[-1]:
         header.pop()
     if len(header) == width - 1:
         # R leaves out the name above the row names; other programs end rows with a separator.
-        trailing = all(line.endswith(separator) for _, line in body)
+        trailing = all(line.endswith(separator) for line in rows)
         header.insert(width if trailing else 0, "")
-    for number, line in body:
-        if (cells := line.count(separator) + 1) != len(header):
-            expected = width if cells != width else len(header)
-            raise DataError(
-                f"{source}, line {number}: {counted(cells, 'cell')} where {expected:,} are "
-                f"expected (the header is on line {header_number}). Complete or remove the line, "
-                "and put quotes round any cell that holds the separator."
-            )
-    rows = [line for _, line in body]
+    if len(ragged := np.flatnonzero(widths[kept] != len(header))):
+        index = kept[ragged[0]]
+        cells = int(widths[index])
+        raise DataError(
+            f"{source}, line {lines[index][0]}: {counted(cells, 'cell')} where the header, on "
+            f"line {header_number}, calls for {len(header):,}. Complete or remove the line, and "
+            "put quotes round any cell that holds the separator."
+        )
     return _without_empty_columns(DelimitedSheet(source, header, rows, separator, semicolons))
 
 
@@ -127,6 +131,8 @@ def split_lines(text: str, source: str) -> tuple[list[Line], str, bool]:
     """The lines that hold anything, unquoted; their separator; whether the file's was `;`."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not text.isascii():  # names that look the same must match
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u200b", "")
     lines = [(i, line) for i, line in enumerate(text.split("\n"), 1) if line and not line.isspace()]
     if not lines:
         raise DataError(f"{source} is empty. Check that the export finished.")
@@ -136,8 +142,8 @@ def split_lines(text: str, source: str) -> tuple[list[Line], str, bool]:
         lines = [(number, re.sub(" +", " ", line.strip())) for number, line in lines]
     if '"' in text:
         lines, separator = list(_unquoted(lines, separator, source)), _UNIT
-    filled = re.compile(rf"[^\s{re.escape(separator)}]")
-    lines = [(number, line) for number, line in lines if filled.search(line)]
+    filled = re.compile(rf"[^\s{re.escape(separator)}]").search
+    lines = [line for line in lines if line[1][:1].isalnum() or filled(line[1])]
     if not lines:
         raise DataError(f"{source} has only empty cells. Check that the export finished.")
     return lines, separator, semicolons
@@ -145,6 +151,19 @@ def split_lines(text: str, source: str) -> tuple[list[Line], str, bool]:
 
 def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in line.split(separator)]
+
+
+def _widths(lines: Sequence[str], separator: str) -> np.ndarray:
+    """Cells per line. NumPy counts several times faster than `str.count`, but costs per call."""
+    mark = ord(separator)
+    return 1 + np.array(
+        [
+            line.count(separator)
+            if len(line) < 1000
+            else np.count_nonzero(np.frombuffer(line.encode(), np.uint8) == mark)
+            for line in lines
+        ]
+    )
 
 
 def _usual_width(widths: Sequence[int]) -> int:
@@ -212,8 +231,6 @@ def _unquoted(lines: Sequence[Line], separator: str, source: str) -> Iterator[Li
 
 def _is_comment(line: str, separator: str, width: int) -> bool:
     """A line that starts with `#` and fills the table's width is a row: `#12` may be an id."""
-    if not line.startswith("#"):
-        return False
     cells = _cells(line, separator)
     return line.startswith(_DIRECTIVES) or len(cells) != width or not any(cells[1:])
 

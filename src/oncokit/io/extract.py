@@ -25,13 +25,13 @@ from oncokit.io.table import Matrix, Table, take_columns
 
 # Whole names only: BMI1 is a gene, and "stage II sporulation protein" a KO.
 _CLINICAL = re.compile(
-    r"(patient|host|tumou?r|clinical|pathologic(al)?|ajcc|tnm|disease|cancer|[tnm])?"
+    r"(patient|host|tumou?r|clinical|pathologic(al)?|ajcc|tnm|disease|cancer|[tnm](?=stage))?"
     r"(age|bmi|stage|grade|sex|gender|weight|height|smoking|smoker|alcohol|batch|plate|site|study"
     r"|label|class|group|status|diagnosis|outcome|condition|visit|timepoint|replicate|year|cohort)"
     r"(years?|yrs?|kg|cm|status|code|id|group|atdiagnosis)?"
     r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth"
 )
-_CLINICAL_OR_ID = re.compile(r"(?i)^\W*[a-z][a-z _.()\-]*$")
+_PLAIN_WORDS = re.compile(r"[A-Za-z#][A-Za-z _.()\-]{1,29}")
 # Columns that describe the features, beside the samples' columns.
 _DESCRIPTIONS = frozenset(
     (
@@ -94,7 +94,7 @@ def extract(
     chosen = [j for j in free if hints.matches(variables[j])] if hints.patterns else []
     matched = bool(chosen)
     if not matched:
-        aside = {j for j in free if _is_annotation(variables[j], hints, metadata_columns)}
+        aside = _annotations_among(variables, free, hints, metadata_columns)
         chosen = [j for j in free if j not in aside]
         if aside:
             notes.append(
@@ -122,7 +122,7 @@ def extract(
             f"{listed((variables[j] for j in others), 4)}."
         )
     if len(others) > 500:  # features that --features passed over, too many to hold as text
-        others = [j for j in others if _is_annotation(variables[j], hints, hints.named)]
+        others = sorted(_annotations_among(variables, others, hints, hints.named))
     annotations = annotation_frame(
         sheet, cells.samples, [variables[j] for j in others], cells.texts(others), hints.named
     )
@@ -130,13 +130,20 @@ def extract(
     return Extract(table, annotations, tuple(notes), matched)
 
 
-def _is_annotation(name: str, hints: Hints, annotation_names: Collection[str]) -> bool:
-    if name in hints.known:
-        return False
-    if name in annotation_names:
-        return True
-    if len(name) > 30 or not _CLINICAL_OR_ID.match(name):
-        return False
+def _annotations_among(
+    names: dict[int, str], positions: Sequence[int], hints: Hints, annotations: Collection[str]
+) -> set[int]:
+    """Those that the metadata or an option names, or that have a name such as `age`."""
+    plain = _PLAIN_WORDS.fullmatch
+    return {
+        j
+        for j in positions
+        if (names[j] in annotations or (plain(names[j]) and _is_clinical(names[j])))
+        and names[j] not in hints.known
+    }
+
+
+def _is_clinical(name: str) -> bool:
     return bool(_CLINICAL.fullmatch(letters(name)) or group_unit(name) or names_samples(name))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from oncokit.errors import DataError, UsageError
-from oncokit.io.lineages import is_lineage
+from oncokit.io.lineages import count_lineages
 from oncokit.io.sheet import Sheet
 from oncokit.io.spelling import (
     is_text,
@@ -96,9 +96,8 @@ def _table_ids(sheet: Sheet, hints: Hints) -> list[Ids]:
         for ids in found[1:]
         if ids.trust == 2 or (ids.name not in hints.named and len(set(ids.cells)) == len(ids.cells))
     ]
-    if found[0].trust == 0 and real:
-        found = real
-    elif found[0].name in hints.named and len(set(found[0].cells)) < len(sheet) and real:
+    label_first = found[0].name in hints.named and len(set(found[0].cells)) < len(sheet)
+    if real and (found[0].trust == 0 or label_first):
         found = real
     return sorted(found, key=lambda ids: ids.trust != 2)
 
@@ -115,19 +114,26 @@ def _best(pairs: Sequence[tuple[Ids, Ids]]) -> list[tuple[Ids, Ids]]:
 
 def find_layout(sheet: Sheet, hints: Hints, metadata: Sequence[Ids]) -> Layout | None:
     """Decide from the metadata's ids, the options, the model, or the format; None if none can."""
+    if len(sheet.header) < 2:
+        raise DataError(f"{sheet.source} has names and no values. Check that it is complete.")
     down = _table_ids(sheet, hints)
     across = Ids(None, "the header", sheet.header[1:])
     options = {"rows": down, "columns": [across]}.get(hints.samples_in or "", [*down, across])
-    features = _feature_names(sheet, down)
+    features = _feature_names(sheet, down, metadata)
     if metadata:
         best = _best([(ours, theirs) for ours in options for theirs in metadata])
         if not best:
             raise no_overlap(sheet.source, options, "the metadata", metadata)
+        if best[0][0] is across and _is_sample(sheet.header[features], [best[0][1]]):
+            raise DataError(
+                f"{sheet.source}: the first column is the sample '{sheet.header[features]}'. "
+                "Add a column of feature names before it."
+            )
         if len({ours is across for ours, _ in best}) == 1:
             column = best[0][0].column
             return Layout("columns", features) if column is None else Layout("rows", column)
         down = [ours for ours, _ in best if ours is not across]
-    samples_in = hints.samples_in or _guess(sheet, hints, sheet.columns([features])[0])
+    samples_in = hints.samples_in or _guess(sheet, hints, features)
     if samples_in == "columns":
         return Layout("columns", features)
     if samples_in is None:
@@ -143,21 +149,35 @@ def find_layout(sheet: Sheet, hints: Hints, metadata: Sequence[Ids]) -> Layout |
     return Layout("rows", ids.column or 0)
 
 
-def _feature_names(sheet: Sheet, down: Sequence[Ids]) -> int:
-    """The first column, or the second after row numbers. Numbered OTUs keep their numbers."""
-    skipped = all(ids.column != 0 for ids in down) and any(ids.column == 1 for ids in down)
-    return int(skipped and _row_numbers(sheet.header[0], sheet.columns([0])[0]))
+def _feature_names(sheet: Sheet, down: Sequence[Ids], metadata: Sequence[Ids]) -> int:
+    """The first column, unless it holds row numbers or a sample. Numbered OTUs keep theirs."""
+    corner = sheet.header[0]
+    later = [ids for ids in down if ids.column]
+    if not later or is_text(sheet.row(0)[0]):
+        return 0
+    if len(later) == len(down) and later[0].column == 1:
+        return 1
+    if _is_sample(corner, metadata):
+        return later[0].column or 0
+    if not corner or _FEATURE_CORNER.fullmatch(letters(corner)) or "id" in corner.lower():
+        return 0
+    named = (ids.column for ids in later if _FEATURE_CORNER.fullmatch(letters(ids.name)))
+    return next(named, 0) or 0
 
 
-def _guess(sheet: Sheet, hints: Hints, first_column: Sequence[str]) -> str | None:
-    header = sheet.header[1:]
+def _is_sample(name: str, metadata: Sequence[Ids]) -> bool:
+    return bool(name) and any(name in ids.cells for ids in metadata)
+
+
+def _guess(sheet: Sheet, hints: Hints, names: int) -> str | None:
+    header, first_column = sheet.header[1:], sheet.columns([names])[0]
 
     def votes(names: Collection[str]) -> tuple[int, ...]:
         return (
             len(hints.known.intersection(names)),
             len(hints.named.intersection(names)) + (hints.id in names),
             sum(map(hints.matches, names)) if hints.patterns else 0,
-            2 * sum(map(is_lineage, names)) > len(names),
+            2 * count_lineages(names) > len(names),
         )
 
     for across, down in zip(votes(header), votes(first_column), strict=True):
@@ -165,10 +185,14 @@ def _guess(sheet: Sheet, hints: Hints, first_column: Sequence[str]) -> str | Non
             return "rows"
         if down > 2 * across:
             return "columns"
-    corner = letters(sheet.header[0])
+    corner = letters(sheet.header[names])
     if _FEATURE_CORNER.fullmatch(corner):
         return "columns"
-    said = [name for name in sheet.header[:2] if names_samples(name) and letters(name) != "id"]
+    said = [
+        name
+        for name in (*sheet.header[:2], header[-1])
+        if names_samples(name) and letters(name) != "id"
+    ]
     if said or sheet.header[0] in (hints.id, *hints.named):
         return "rows"
     return sheet.samples_in

@@ -1,7 +1,7 @@
 """Profilers list a read under several names. Keep one of them, so that it is counted once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -33,8 +33,8 @@ _NOT_FEATURES = TOTALS | {
 }
 
 
-def is_lineage(name: str) -> bool:
-    return _LINEAGE.match(name) is not None
+def count_lineages(names: Iterable[str]) -> int:
+    return len(list(filter(_LINEAGE.match, names)))
 
 
 def count_once(table: Table, rank: str | None) -> tuple[Table, list[str]]:
@@ -46,7 +46,7 @@ def count_once(table: Table, rank: str | None) -> tuple[Table, list[str]]:
         names = dict.fromkeys(name.partition("|")[0] for name in dropped)
         notes.append(f"left out {listed(names)}: a remainder or a total is not a feature.")
         table = table.take(columns=keep)
-    lineages = sum(map(is_lineage, table.features))
+    lineages = count_lineages(table.features)
     by_rank = 2 * lineages > len(table.features)
     table, note = _one_rank(table, rank) if by_rank else _unstratified(table)
     return table, [*notes, note] if note else notes
