@@ -1,0 +1,52 @@
+"""Array code takes its namespace from its input; these move arrays between the two."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a NumPy or CuPy array
+
+
+def on_gpu(array: object) -> bool:
+    return hasattr(type(array), "__cuda_array_interface__")
+
+
+def device_namespace(device: str) -> ModuleType:
+    """NumPy for "cpu" and CuPy for "gpu"."""
+    if device == "cpu":
+        return np
+    import cupy
+
+    return cupy
+
+
+def namespace(array: Array) -> ModuleType:
+    return device_namespace("gpu" if on_gpu(array) else "cpu")
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array.get() if on_gpu(array) else np.asarray(array)
+
+
+def first_true(mask: Array) -> tuple[Array, Array]:
+    """Pack each row's True positions to the left, in order.
+
+    mask: (rows, columns). Returns positions and whether each is real, both (rows, most True in
+    any row, at least 1). The padding positions are distinct, and False in `mask`.
+    """
+    xp = namespace(mask)
+    counts = mask.sum(axis=1)
+    width = max(int(counts.max()), 1)
+    positions = xp.argsort(~mask, axis=1, kind="stable")[:, :width]
+    return xp.ascontiguousarray(positions), xp.arange(width) < counts[:, None]
+
+
+def take_rows(stack: Array, positions: Array) -> Array:
+    """stack[p, positions[p]] for each p; stack: (problems, rows, ...)."""
+    return stack[namespace(stack).arange(len(stack))[:, None], positions]
+
+
+def put_rows(stack: Array, positions: Array, values: Array) -> None:
+    """The inverse of `take_rows`."""
+    stack[namespace(stack).arange(len(stack))[:, None], positions] = values

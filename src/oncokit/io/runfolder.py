@@ -1,0 +1,132 @@
+"""The run folder: who owns it, its lock, and its files."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from oncokit.errors import UsageError
+from oncokit.io.spelling import listed
+from oncokit.io.write import write_whole
+
+STATE = ".oncokit"
+FORMAT = 1
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class RunFolder:
+    """A locked folder. Its ledger says which run wrote which files, and what they held."""
+
+    def __init__(self, path: Path, *, force: bool) -> None:
+        self.path = path
+        self.force = force
+        self.checkpoints = path / STATE / "checkpoints.db"
+        self._ledger_path = path / STATE / "ledger.json"
+        try:
+            ledger = json.loads(self._ledger_path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            ledger = {}
+        self._run: str | None = ledger.get("run")
+        self._results: dict[str, list[str]] = ledger.get("results", {})
+        self._inputs: dict[str, list[str]] = ledger.get("inputs", {})
+
+    def _own(self, name: str) -> bool:
+        """Whether a file is as oncokit left it."""
+        known = self._results.get(name, []) + self._inputs.get(name, [])
+        return bool(known) and _digest((self.path / name).read_bytes()) in known
+
+    def _refuse(self, holds: str) -> None:
+        if not self.force:
+            raise UsageError(
+                f"{self.path} holds {holds}. Choose another --out, or add --force to write there."
+            )
+
+    def claim(self, run: str) -> None:
+        """Stop unless the run with this key may write here. Call it before any work."""
+        present = [name for name in self._results if (self.path / name).is_file()]
+        if present and run != self._run:
+            self._refuse("the results of a run with other inputs or settings")
+        if changed := [name for name in present if not self._own(name)]:
+            self._refuse(f"files that were changed after the run: {listed(changed)}")
+        if not self._ledger_path.exists():
+            self._refuse_strangers()
+            self._save()
+
+    def _refuse_strangers(self) -> None:
+        names = sorted(item.name for item in self.path.iterdir() if not item.name.startswith("."))
+        if names:
+            self._refuse(f"files that oncokit did not write: {listed(names, 3)}")
+
+    def _save(self) -> None:
+        ledger = {
+            "format": FORMAT,
+            "run": self._run,
+            "results": self._results,
+            "inputs": self._inputs,
+        }
+        write_whole(self._ledger_path, json.dumps(ledger, indent=1).encode())
+
+    def _put(self, entries: dict[str, list[str]], files: Mapping[str, bytes]) -> None:
+        # The ledger goes first and lists old and new, so that a crash leaves no file unaccounted.
+        for name, content in files.items():
+            entries[name] = list({*entries.get(name, []), _digest(content)})
+        self._save()
+        for name, content in files.items():
+            write_whole(self.path / name, content)
+
+    def write_inputs(self, files: Mapping[str, bytes]) -> None:
+        """Keep generated input files here. They never replace different ones without force."""
+        if not self._ledger_path.exists():
+            self._refuse_strangers()
+        for name, content in files.items():
+            if (self.path / name).exists() and (self.path / name).read_bytes() != content:
+                self._refuse(f"another {name}")
+        self._put(self._inputs, files)
+
+    def write(self, run: str, files: Mapping[str, bytes]) -> None:
+        """Replace the folder's results. Files that oncokit did not write are never removed."""
+        self.claim(run)
+        if taken := [n for n in files if (self.path / n).exists() and not self._own(n)]:
+            self._refuse(f"files that oncokit did not write: {listed(taken)}")
+        # Old results go first, so that two runs' files are never side by side.
+        for name in self._results:
+            file = self.path / name
+            inside = file.resolve().is_relative_to(self.path.resolve())
+            stale = run != self._run or name not in files
+            if stale and inside and file.is_file() and self._own(name):
+                file.unlink()
+        self._run = run
+        self._results = {name: self._results.get(name, []) for name in files}
+        self._put(self._results, files)
+
+
+@contextmanager
+def open_folder(path: str | Path, *, force: bool = False) -> Iterator[RunFolder]:
+    """Create and lock a run folder. The lock ends with the process, however that ends."""
+    path = Path(path)
+    state = path / STATE
+    try:
+        state.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(state / "lock", timeout=0)
+        lock.acquire()
+    except Timeout as error:
+        raise UsageError(
+            f"Another oncokit run is using {path}. Wait for it, or choose another --out."
+        ) from error
+    except OSError as error:
+        raise UsageError(f"Cannot use {path} as --out: {error.strerror}.") from error
+    try:
+        yield RunFolder(path, force=force)
+    finally:
+        unused = not (state / "ledger.json").exists()
+        lock.release()
+        if unused:  # a refused run leaves no trace
+            (state / "lock").unlink(missing_ok=True)
+            if not any(state.iterdir()):
+                state.rmdir()
