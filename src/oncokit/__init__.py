@@ -1,3 +1,43 @@
-"""Cancer classifiers from biomarker data, validated honestly."""
+"""Cancer classifiers from biomarker data, validated honestly.
+
+Names load on first use, so that importing the package, and `oncokit --help`, stay quick.
+"""
+
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
+
+_HOMES = {
+    "signature": "assays.microbiome",
+    "predict": "assays.dispatch",
+    "demo": "assays.dispatch",
+    "doctor": "assays.diagnostics",
+    "convert": "io.convert",
+    "load_model": "io.model",
+    "Model": "io.model",
+    "Table": "io.table",
+    "Result": "report.result",
+    "fit_logistic": "learn.logistic",
+    "CenteredLogRatio": "learn.estimators",
+    "VarianceFilter": "learn.estimators",
+    "BootstrapSelector": "learn.estimators",
+    "LogisticClassifier": "learn.estimators",
+    "OncokitError": "errors",
+    "DataError": "errors",
+    "UsageError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"oncokit.{_HOMES[name]}"), name)
+    assays = importlib.import_module("oncokit.assays")
+    if name in assays.names():
+        return assays.load(name)
+    raise AttributeError(f"module 'oncokit' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,74 @@
-"""The command line."""
+"""The command line, and the one place where errors become messages and exit statuses."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from oncokit import __version__
+from oncokit.cli import commands
+from oncokit.errors import ConvergenceWarning, OncokitError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"oncokit {__version__}")
+        raise typer.Exit
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Cancer classifiers from biomarker data, validated honestly. For research use only.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+    @app.callback()
+    def _options(
+        version: Annotated[
+            bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        ] = False,
+        debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+    ) -> None:
+        pass
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    debug = "--debug" in arguments  # wherever it stands
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says it
+            build_app()([word for word in arguments if word != "--debug"], prog_name="oncokit")
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Interrupted. The same command goes on from here.", file=sys.stderr)
+        return int(stop.code or 0)
+    except (OncokitError, OSError, MemoryError) as error:
+        if debug:
+            raise
+        print(f"Error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return getattr(error, "status", 1)
+    return 0
+
+
+def run() -> None:
+    """The `oncokit` program."""
+    # Tasks are the unit of parallelism, and idle BLAS threads spin while they wait.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(main())

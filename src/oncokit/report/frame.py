@@ -86,13 +86,7 @@ class Report:
 
     def html(self) -> str:
         """The whole page, which needs no other file and no network."""
-        environment = Environment(
-            loader=PackageLoader("oncokit.report"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
+        environment = _environment()
         environment.filters["cell"] = _cell
         environment.tests["paragraph"] = lambda block: isinstance(block, Paragraph)
         environment.tests["table"] = lambda block: isinstance(block, Table)
@@ -106,6 +100,21 @@ class Report:
     @cached_property
     def _svgs(self) -> dict[str, str]:
         return {name: to_svg(figure, name) for name, figure in self.figures.items()}
+
+
+def embedded(page: str) -> str:
+    """A page in a frame of its own, so that its styles leave a notebook alone."""
+    return _environment().get_template("embedded.html").render(page=page)
+
+
+def _environment() -> Environment:
+    return Environment(
+        loader=PackageLoader("oncokit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 def _cell(value: Any) -> str:

@@ -63,6 +63,16 @@ def scores_section(
     return Section("Scores", blocks)
 
 
+def calls_section(predictions: Predictions) -> Section:
+    """The likeliest of many classes, for unlabelled samples."""
+    frame = predictions.to_frame()[["sample", "predicted", "probability"]]
+    frame.columns = ["Sample", "Likeliest class", "Probability"]
+    which = (
+        "Each sample" if len(frame) <= _LISTED_SAMPLES else f"The first {_LISTED_SAMPLES} samples"
+    )
+    return Section("Calls", [Table(frame.head(_LISTED_SAMPLES), f"{which}, by id.")])
+
+
 def permutation_section(
     null: np.ndarray, observed: float, p: float, metric: str = "AUC"
 ) -> Section:

@@ -6,27 +6,16 @@ import numpy as np
 import pandas as pd
 
 from oncokit.report.frame import Table
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, metric_label
 from oncokit.validate.performance import Breakdown, measure
 from oncokit.validate.predictions import Predictions
-
-METRIC_LABELS = {
-    "auc": "AUC",
-    "mean_auc": "Mean AUC over studies",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "kappa": "Cohen's kappa",
-    "permutation_p": "Permutation p",
-}
 
 
 def metrics_table(metrics: Mapping[str, Estimate]) -> Table:
     """One row per metric."""
     rows = [
         (
-            METRIC_LABELS.get(name, name.replace("_", " ").capitalize()),
+            metric_label(name),
             metric.value if metric.low is None else f"{metric.value:z.3f}",
             None if metric.low is None else f"{metric.low:z.3f} to {metric.high:z.3f}",
         )

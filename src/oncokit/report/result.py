@@ -1,0 +1,158 @@
+"""What every command returns, and the files that it makes in a run folder."""
+
+import json
+import platform
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from oncokit import __version__
+from oncokit.io.model import Model
+from oncokit.io.runfolder import open_folder
+from oncokit.io.write import delimited
+from oncokit.stats.estimate import Estimate, metric_label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from oncokit.report.frame import Report, Section
+
+SCHEMA = 1
+_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "matplotlib")
+_HEADLINES = ("auc", "mean_auc", "sensitivity", "specificity", "permutation_p")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What was asked for. `key` is a hash of the settings and the data."""
+
+    command: str
+    settings: Mapping[str, Any]
+    inputs: Mapping[str, str]  # each file's SHA-256
+    key: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A command's figures, tables, report and model.
+
+    Each of `tables` is saved as NAME.tsv, and is also an attribute: `result.predictions`.
+    `warnings` bear on whether the figures can be trusted; `notes` only inform. The report is drawn
+    when first asked for.
+    """
+
+    run: Run
+    device: str
+    hardware: tuple[str, ...]  # one entry per worker
+    path: Path | None
+    title: str
+    summary: str
+    samples: int
+    features: int
+    sections: Callable[[], Sequence["Section"]]
+    engine: str | None = None
+    metrics: Mapping[str, Estimate] = field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    model: Model | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)  # more entries for results.json
+    attachments: Mapping[str, bytes] = field(default_factory=dict)  # more files, by name
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        try:
+            return self.__dict__["tables"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary, *(f"{k}: {v}" for k, v in self.headline.items())])
+
+    def _repr_html_(self) -> str:
+        from oncokit.report.frame import embedded
+
+        return embedded(self.report.html())
+
+    @property
+    def headline(self) -> dict[str, Estimate]:
+        """The few metrics that a summary shows, by their labels."""
+        names = [name for name in _HEADLINES if name in self.metrics]
+        if not {"sensitivity", "specificity"}.intersection(names):
+            names = list(self.metrics)[:4]
+        return {metric_label(name): self.metrics[name] for name in names}
+
+    @cached_property
+    def versions(self) -> dict[str, str]:
+        libraries = {name: metadata.version(name) for name in _LIBRARIES}
+        return {"oncokit": __version__, "python": platform.python_version(), **libraries}
+
+    @cached_property
+    def report(self) -> "Report":
+        from oncokit.report.frame import Report
+
+        run = self.run
+        given = {k: v for k, v in run.settings.items() if v not in (None, [], {})}
+        details = {
+            "Command": f"oncokit {run.command}",
+            "Settings": "; ".join(f"{name} = {_plain(value)}" for name, value in given.items()),
+            "Run on": ", ".join(self.hardware) + (f"; engine {self.engine}" if self.engine else ""),
+            "Versions": ", ".join(f"{name} {number}" for name, number in self.versions.items()),
+            **{f"SHA-256 of {name}": digest for name, digest in list(run.inputs.items())[:12]},
+        }
+        return Report(
+            self.title, self.summary, self.headline, self.warnings, self.notes,
+            self.sections(), details,
+        )  # fmt: skip
+
+    @property
+    def figures(self) -> dict[str, "Figure"]:
+        return self.report.figures
+
+    def record(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return {
+            "schema": SCHEMA,
+            "command": self.run.command,
+            "samples": self.samples,
+            "features": self.features,
+            "metrics": {name: vars(estimate) for name, estimate in self.metrics.items()},
+            **self.extra,
+            "warnings": list(self.warnings),
+            "notes": list(self.notes),
+            "settings": self.run.settings,
+            "device": self.device,
+            "hardware": self.hardware,
+            "engine": self.engine,
+            "versions": self.versions,
+            "inputs": self.run.inputs,
+        }
+
+    def files(self) -> dict[str, bytes]:
+        """The run folder's files. results.json comes last, so that it marks a finished run."""
+        files = {f"{name}.tsv": delimited(frame) for name, frame in self.tables.items()}
+        if self.model:
+            files["model.oncokit"] = self.model.to_bytes()
+        files |= self.attachments
+        files |= {f"figures/{name}.svg": svg.encode() for name, svg in self.report.svgs().items()}
+        files["report.html"] = self.report.html().encode()
+        files["results.json"] = (
+            json.dumps(self.record(), indent=2, allow_nan=False) + "\n"
+        ).encode()
+        return files
+
+    def save(self, out: str | Path, *, force: bool = False) -> Path:
+        """Write the run folder. Returns the report's path."""
+        with open_folder(out, force=force) as folder:
+            folder.write(self.run.key, self.files())
+        return Path(out) / "report.html"
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_plain(inner)}" for key, inner in value.items())
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
