@@ -10,6 +10,10 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "signature": "assays.microbiome",
+    "describe": "assays.microbiome.description",
+    "compare": "assays.microbiome.comparison",
+    "quantify": "assays.quantification",
+    "serve": "web",
     "predict": "assays.dispatch",
     "demo": "assays.dispatch",
     "doctor": "assays.diagnostics",

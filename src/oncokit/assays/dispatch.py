@@ -35,5 +35,5 @@ def predict(model: Model | Result | str | Path, inputs: Any, **options: Any) -> 
 
 def demo(assay: str = "microbiome", *, out: str | Path = "oncokit-demo", **options: Any) -> Result:
     """Simulate a cohort, write it to `out`/input as ordinary files, and run an assay on them."""
-    owner = {"signature": "microbiome"}.get(assay, assay)
+    owner = {"signature": "microbiome", "quantify": "quantification"}.get(assay, assay)
     return assays.load(owner).demo(out=Path(out), **options)

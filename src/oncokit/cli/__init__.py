@@ -1,8 +1,6 @@
 """The command line, and the one place where errors become messages and exit statuses."""
 
-import importlib
 import os
-import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
@@ -40,8 +38,8 @@ def build_app() -> typer.Typer:
     ) -> None:
         pass
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for module in commands.modules():
+        module.register(app)
     return app
 
 

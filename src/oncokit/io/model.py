@@ -15,7 +15,7 @@ from oncokit.errors import DataError
 from oncokit.io.write import write_whole
 
 FORMAT = 1
-KINDS = ("linear",)
+KINDS = ("linear", "kernel", "tree", "ratio", "ensemble")
 MOST_BYTES = 8 << 30
 
 

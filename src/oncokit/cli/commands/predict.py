@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
+from oncokit.cli import commands
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
@@ -29,4 +30,5 @@ def predict(
 
 
 def register(app: Typer) -> None:
-    o.add_command(app, predict, runs("predict", progress=False), o.reading)
+    own = [m.predict_options for m in commands.modules() if hasattr(m, "predict_options")]
+    o.add_command(app, predict, runs("predict", progress=False), o.reading, *own)
