@@ -1,0 +1,181 @@
+"""Sample sheets: a row for each sample, with the paths of its files and its annotations."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from oncokit.errors import DataError, UsageError
+from oncokit.io import layout
+from oncokit.io.annotations import as_values, column_of, merge_annotations
+from oncokit.io.cohort import Cohort, MetadataInputs, _filtered, _metadata_frame, _open, _several
+from oncokit.io.formats import PathLike
+from oncokit.io.sheet import Sheet
+from oncokit.io.spelling import counted, letters, listed, repeated
+
+_ALIASES = {
+    **dict.fromkeys(("reads1", "read1", "fastq", "fastq1", "fq1", "r1"), "reads"),
+    **dict.fromkeys(("read2", "fastq2", "fq2", "r2"), "reads2"),
+}
+# One cube may hold several specimens, each with a mask, and one mask may suit several cubes.
+_SHAREABLE = ("cube", "mask")
+
+
+def load_samples(
+    metadata: MetadataInputs,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    id: str | None = None,
+    where: Mapping[str, object] | None = None,
+    named: Collection[str] = (),
+) -> Cohort:
+    """A cohort with no tables, whose file columns hold absolute paths of files that exist.
+
+    metadata: the sheet, and any further files of annotations. A DataFrame's paths are relative
+        to the working folder.
+    required, optional: the file columns, such as `["reads"], ["reads2"]`.
+    named: the annotations that options name; they must exist.
+    """
+    inputs: dict[str, str] = {}
+    items = _several(metadata)
+    if not items:
+        raise UsageError(
+            f"Give a sample sheet with --metadata. Its columns: {listed(['sample', *required])}."
+        )
+    sheets = [_open(item, "the sample sheet", inputs) for item in items]
+    layout.check_id_exists(id, sheets)
+    roles = [*required, *optional]
+    wanted = frozenset([*as_values(named), *(where or {})])
+    hints = layout.Hints(id, (), None, wanted | set(roles), frozenset())
+    frames, others = [], []
+    for item, sheet in zip(items, sheets, strict=True):
+        columns = _file_columns(sheet, roles)
+        if not set(required) <= set(columns.values()):
+            others.append(sheet)
+            continue
+        frame = _metadata_frame(sheet, _sample_ids(sheet, id, columns), hints)
+        frame = frame.rename(columns=columns)
+        folder = Path(item).expanduser().parent if isinstance(item, str | os.PathLike) else Path()
+        for role in columns.values():
+            paths = [_absolute(cell, folder) for cell in frame[role]]
+            frame[role] = pd.array(paths, dtype=frame[role].dtype)
+        frames.append((sheet.source, frame))
+    if not frames:
+        raise DataError(
+            f"{sheets[0].source} is not a sample sheet: it needs the columns "
+            f"{listed(['sample', *required])}, and has {listed(filter(None, sheets[0].header))}."
+        )
+    samples = sorted({sample for _, frame in frames for sample in frame.index})
+    for sheet in others:
+        ids = layout.choose_ids(sheet.source, layout.metadata_ids(sheet, id), samples)
+        frames.append((sheet.source, _metadata_frame(sheet, ids, hints)))
+    annotations, notes = merge_annotations(frames, samples, hints.named)
+    for name in wanted:
+        column_of(annotations, name)
+    if where:
+        annotations, note = _filtered(annotations, where)
+        notes.append(note)
+    _check_files(annotations, required, [r for r in roles if r in annotations], frames[0][0])
+    return Cohort(tuple(annotations.index), (), annotations, tuple(notes), inputs)
+
+
+def sheet_of(paths: Sequence[PathLike], column: str) -> pd.DataFrame:
+    """A sheet for files given one by one: `run/S1.fastq.gz` is the sample `S1`."""
+    names = [re.sub(r"(\.\w+)?(\.gz)?$", "", Path(path).name) or str(path) for path in paths]
+    if twice := repeated(names):
+        raise UsageError(
+            f"Several files give the sample name {listed(twice)}. Rename them, or list them in a "
+            "sample sheet."
+        )
+    return pd.DataFrame({"sample": names, column: [os.fspath(path) for path in paths]})
+
+
+def sample_files(cohort: Cohort, column: str) -> list[Path | None]:
+    """Each sample's file, in the cohort's order; None where an optional one is not given."""
+    cells = cohort.annotations.get(column, [None] * len(cohort.samples))
+    return [None if pd.isna(cell) else Path(cell) for cell in cells]
+
+
+def with_checksums(cohort: Cohort, *columns: str) -> Cohort:
+    """The cohort, with the SHA-256 of its samples' files in `inputs`, by `str(path)`."""
+    paths = {path: None for column in columns for path in sample_files(cohort, column) if path}
+    with ThreadPoolExecutor(4) as pool:
+        checksums = dict(zip(map(str, paths), pool.map(checksum, paths), strict=True))
+    return replace(cohort, inputs={**cohort.inputs, **checksums})
+
+
+def checksum(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _file_columns(sheet: Sheet, roles: Sequence[str]) -> dict[str, str]:
+    """The header's name for each role that it has. An exact name wins over an alias."""
+    found: dict[str, str] = {}
+    for name in sorted(
+        sheet.header, key=lambda name: (name not in roles, letters(name) not in roles)
+    ):
+        role = _ALIASES.get(letters(name), letters(name))
+        if role in roles:
+            found.setdefault(role, name)
+    return {name: role for role, name in found.items()}
+
+
+def _sample_ids(sheet: Sheet, id: str | None, files: Collection[str]) -> layout.Ids:
+    candidates = [ids for ids in layout.metadata_ids(sheet, id) if ids.name not in files]
+    candidates.sort(key=lambda ids: (ids.name.lower() != "sample", -ids.trust))
+    if not candidates or not (candidates[0].trust == 2 or candidates[0].column == 0):
+        raise DataError(
+            f"{sheet.source} has no column 'sample'. Add one, or name the id column with --id."
+        )
+    ids = candidates[0]
+    if "" in ids.cells:
+        raise DataError(
+            f"{sheet.source}: the row {listed(sheet.row(ids.cells.index('')), 4)} has no sample "
+            "id. Name it, or remove it."
+        )
+    return ids
+
+
+def _absolute(cell: str | None, folder: Path) -> str | None:
+    if pd.isna(cell) or cell is None:
+        return None
+    return str((folder / Path(cell.replace("\\", "/")).expanduser()).absolute())
+
+
+def _check_files(
+    annotations: pd.DataFrame, required: Sequence[str], roles: Sequence[str], source: str
+) -> None:
+    for role in roles:
+        column = annotations[role]
+        if role in required and column.isna().any():
+            raise DataError(
+                f"{source}: '{role}' is empty for {listed(column.index[column.isna()])}. Give "
+                "the path, or leave those samples out with --where."
+            )
+        if absent := [(s, path) for s, path in column.dropna().items() if not Path(path).exists()]:
+            raise DataError(
+                f"{source}: {absent[0][1]} ('{role}' of sample '{absent[0][0]}') does not exist "
+                f"({counted(len(absent), 'missing file')} in all). Paths are relative to the "
+                "sheet's folder."
+            )
+    owners: dict[object, str] = {}
+    for sample, *cells in annotations[list(roles)].itertuples():
+        files = {r: Path(c).resolve() for r, c in zip(roles, cells, strict=True) if pd.notna(c)}
+        uses = [(path,) for role, path in files.items() if role not in _SHAREABLE]
+        for use in uses or [tuple(files.values())]:
+            if use in owners:
+                raise DataError(
+                    f"{source}: {use[0]} is given twice, for {listed({owners[use]: 0, sample: 0})}."
+                    " Give each sample its own files, and each mate its own."
+                )
+            owners[use] = sample
