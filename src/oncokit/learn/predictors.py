@@ -6,6 +6,7 @@ import numpy as np
 
 from oncokit.compute.arrays import Array, namespace
 from oncokit.io.model import Model
+from oncokit.learn.forest import predict_forest
 
 
 def two_classes(margins: Array) -> Array:
@@ -23,6 +24,7 @@ def _linear(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
 
 PREDICTORS: dict[str, Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]] = {
     "linear": _linear,
+    "tree": predict_forest,
 }
 
 
