@@ -17,10 +17,10 @@ demo: install
 	$(BIN)/oncokit demo
 
 test: install
-	$(BIN)/pytest -q -n auto --dist loadfile -m 'not slow'
+	$(BIN)/pytest -q -n auto --dist loadfile -m 'not slow and not cuda'
 
 test-slow: install
-	$(BIN)/pytest -q -n auto -m slow
+	$(BIN)/pytest -q -n auto -m 'slow or cuda'
 
 lint: install
 	$(BIN)/ruff check .

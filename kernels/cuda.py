@@ -51,8 +51,17 @@ TWINS = {
 }
 
 
-class _DealOutLoops(ast.NodeTransformer):
-    """across([low,] high) becomes range(low + lane, high, WARP)."""
+class _ForCuda(ast.NodeTransformer):
+    """Deals `across` loops out to the lanes, and keeps local names clear of C++'s own."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.locals = function.__code__.co_varnames
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        return ast.arg(f"{node.arg}_")
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Name(f"{node.id}_", node.ctx) if node.id in self.locals else node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
@@ -76,7 +85,7 @@ def _translate(function: Callable[..., Any], done: dict[Any, Any]) -> Any:
         scope = dict(function.__globals__, lane=TWINS["lane"])
         scope |= {n: twin for n, twin in TWINS.items() if scope.get(n) is getattr(intrinsics, n)}
         scope |= {name: _translate(callee, done) for name, callee in callees(function)}
-        tree = _DealOutLoops().visit(ast.parse(inspect.getsource(function)))
+        tree = _ForCuda(function).visit(ast.parse(inspect.getsource(function)))
         tree.body[0].decorator_list = []
         twin = _define(ast.unparse(tree) + "\n", function.__name__, scope)
         done[function] = _compile(twin, device=True)
@@ -89,7 +98,7 @@ class CudaKernel:
     def __init__(self, body: Callable[..., None], *, team: bool) -> None:
         self.lanes = WARP if team else 1
         shift = self.lanes.bit_length() - 1
-        names = ", ".join(list(inspect.signature(body).parameters)[3:])
+        names = ", ".join(f"arg{i}" for i in range(body.__code__.co_argcount - 3))
         entry = f"launch_{body.__name__}"
         source = (
             f"def {entry}(items_, {names}):\n"

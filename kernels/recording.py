@@ -12,6 +12,7 @@ from oncokit.kernels.launch import KERNELS, Kernel
 
 _KEPT = (1, 3, 10)  # launches of each signature; an iterative kernel has several phases
 _TOLERANCE = {2: 1e-2, 4: 2e-3, 8: 1e-7}  # by a float's bytes, relative to the array's largest
+_CANCELLED = 1e-12  # a converged gradient is nothing but rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Launch:
                 continue
             if ours.dtype.kind == "f":
                 scale = np.abs(ours[np.isfinite(ours)]).max(initial=0)
-                slack = _TOLERANCE[ours.itemsize] * scale
+                slack = max(_TOLERANCE[ours.itemsize] * scale, _CANCELLED)
                 same = np.isclose(ours, theirs, rtol=0, atol=slack, equal_nan=True)
             else:
                 same = ours == theirs

@@ -3,6 +3,7 @@
 import ctypes
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import cupy
 import numpy as np
@@ -25,7 +26,9 @@ def transpile(launch):
     types = tuple(map(_c_type, (launch.items, *launch.before)))
     entry = launch.kernel.gpu.raw._func
     qualifiers = ['extern "C"', "__global__"]
-    return _compile.transpile(entry, qualifiers, "numpy", types, _cuda_types.void), types
+    # Translating a shuffle asks the driver how wide a warp is.
+    with mock.patch.object(cupy._core, "_full_mask", lambda: 0xFFFFFFFF, create=True):
+        return _compile.transpile(entry, qualifiers, "numpy", types, _cuda_types.void), types
 
 
 def cubin(launch):

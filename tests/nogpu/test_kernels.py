@@ -1,7 +1,11 @@
-"""Every kernel, in every signature that it is launched with, through the CUDA compilers."""
+"""Every kernel, in every signature that it is launched with, through the CUDA compilers.
+
+While working on one assay, name it in ONCOKIT_TEST_ASSAYS and pick its kernels with -k.
+"""
 
 import importlib
 import importlib.util
+import os
 import pkgutil
 import shutil
 from collections import defaultdict
@@ -9,6 +13,7 @@ from collections import defaultdict
 import pytest
 from conftest import require
 
+import oncokit.assays
 import oncokit.kernels
 from oncokit.assays.diagnostics import recorded_launches, replay_on_gpu
 from oncokit.kernels.launch import KERNELS
@@ -25,8 +30,9 @@ pytestmark = pytest.mark.cuda
 @pytest.fixture(scope="module")
 def launches():
     found = defaultdict(lambda: defaultdict(list))
-    for launch in recorded_launches():
-        found[launch.kernel.name][signature_of(launch.before)].append(launch)
+    for assay in os.environ.get("ONCOKIT_TEST_ASSAYS", "").split() or oncokit.assays.names():
+        for launch in recorded_launches(assay):
+            found[launch.kernel.name][signature_of(launch.before)].append(launch)
     return found
 
 

@@ -5,6 +5,7 @@ import pkgutil
 import platform
 from dataclasses import dataclass
 from importlib import metadata
+from itertools import chain
 
 import numpy as np
 
@@ -40,14 +41,13 @@ class Checkup:
         return "\n".join([versions, f"CPU: {self.cpu}", f"GPU: {self.gpu}", "Kernels:", *checks])
 
 
-def recorded_launches() -> list[Launch]:
-    """Real launches of every kernel, from each assay's smallest job."""
+def recorded_launches(assay: str) -> list[Launch]:
+    """Real launches of an assay's kernels, from its smallest job."""
     for module in pkgutil.iter_modules(kernels.__path__):
         if module.name != "cuda":
             importlib.import_module(f"{kernels.__name__}.{module.name}")
     with recording() as launches:
-        for name in assays.names():
-            assays.load(name).exercise()
+        assays.load(assay).exercise()
     return launches
 
 
@@ -69,7 +69,7 @@ def doctor(*, device: str = "auto") -> Checkup:
     """Run every kernel, which also fills the caches of compiled code."""
     compared = devices.choose_device(Resources(device=device).device) == "gpu"
     faults: dict[str, str | None] = {}
-    for launch in recorded_launches():
+    for launch in chain.from_iterable(map(recorded_launches, assays.names())):
         name = launch.kernel.name
         faults[name] = faults.get(name) or (replay_on_gpu(launch) if compared else None)
     if compared:
