@@ -1,8 +1,8 @@
 """The random forest: grown by any engine, kept as plain arrays, scored by one predictor."""
 
 import importlib.util
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -15,14 +15,17 @@ from oncokit.learn.engines import Library, choose_engine
 TREES = 500
 FIELDS = ("tree_roots", "tree_nodes", "tree_thresholds", "tree_leaves")
 _CUML_DEPTH = 64  # older cuML has no unlimited depth
+_LANES = 32
+
+# A few trees at a time: their sizes, nodes and thresholds, and each leaf's weight of each class.
+Trees = Iterator[tuple[np.ndarray, ...]]
 
 
 def forest_engine(wanted: str, device: str) -> str:
     """The engine that grows forests for an --engine value."""
     if wanted == "auto" and device == "gpu" and importlib.util.find_spec("cuml"):
         return "cuml"
-    engine = choose_engine(wanted, device, samples=0, features=0)
-    return "sklearn" if engine == "batched" else engine
+    return choose_engine(wanted, device, samples=0, features=0)
 
 
 def grow_forest(
@@ -34,38 +37,71 @@ def grow_forest(
     x: (samples, features), dense and finite; y: codes under `classes`, on the host.
     """
     present, codes = np.unique(y, return_inverse=True)
-    library = Library(engine)
-    own = {"max_depth": _CUML_DEPTH, "n_streams": 1} if engine == "cuml" else {"n_jobs": threads}
-    forest = library.estimator("ensemble.RandomForestClassifier")(
-        n_estimators=trees, min_samples_leaf=min_leaf, random_state=seed % (1 << 31), **own
-    )
-    forest.fit(library.array(x.astype(np.float32)), library.array(codes.astype(np.int32)))
-    if engine == "cuml":
-        treelite = require("treelite.sklearn", "cuda13", "--engine cuml")
-        forest = treelite.export_model(forest.as_treelite())
-    return _export(forest, present, classes)
-
-
-def _export(forest: Any, present: np.ndarray, classes: int) -> dict[str, np.ndarray]:
-    trees = [estimator.tree_ for estimator in forest.estimators_]
-    sizes = np.array([tree.node_count for tree in trees])
-    roots = np.cumsum(sizes) - sizes
-    feature, left, right, exact = (
-        np.concatenate([getattr(tree, name) for tree in trees])
-        for name in ("feature", "children_left", "children_right", "threshold")
-    )
-    nodes = np.stack([feature, left, right], axis=1)
+    x, codes = x.astype(np.float32, copy=False), codes.astype(np.int32)
+    if engine == "batched":
+        parts = _grow(x, codes, seed, trees, min_leaf, threads)
+    else:
+        parts = _grow_with(Library(engine), x, codes, seed, trees, min_leaf, threads)
+    sizes, nodes, thresholds, values = (np.concatenate(a) for a in zip(*parts, strict=True))
+    roots, leaf = np.cumsum(sizes) - sizes, nodes[:, 0] < 0
     nodes[:, 1:] += np.repeat(roots, sizes)[:, None]
-    values = np.concatenate([tree.value[tree.children_left < 0, 0] for tree in trees])
     mixed = (values > 0).sum(axis=1) > 1
     leaves = np.eye(classes + mixed.sum(), classes)  # pure leaves share the first rows
     leaves[classes:, present] = values[mixed] / values[mixed].sum(axis=1, keepdims=True)
-    nodes[left < 0] = -1
-    nodes[left < 0, 1] = np.where(mixed, classes + mixed.cumsum() - 1, present[values.argmax(1)])
-    # Rounded down, a threshold parts float32 values just as it did.
-    thresholds = exact.astype(np.float32)
-    thresholds = np.where(thresholds > exact, np.nextafter(thresholds, -np.inf), thresholds)
+    nodes[leaf], thresholds[leaf] = -1, 0
+    nodes[leaf, 1] = np.where(mixed, classes + mixed.cumsum() - 1, present[values.argmax(axis=1)])
     return dict(zip(FIELDS, (roots, nodes.astype(np.int32), thresholds, leaves), strict=True))
+
+
+def _grow(x: Array, y: np.ndarray, seed: int, trees: int, min_leaf: int, threads: int) -> Trees:
+    """Splits are sought between 256 quantile bins, so with up to 256 samples they are exact."""
+    xp, (samples, features), classes = namespace(x), x.shape, int(y.max()) + 1
+    xt = xp.ascontiguousarray(x.T)
+    bins = xp.empty(xt.shape, np.uint8)
+    kernels.bin_by_rank(features, xt, xp.argsort(xt, axis=1), bins, threads=threads)
+    most, cells = 2 * samples, (kernels.BINS + 1) * classes
+    each = 4 * (most * (8 + classes) + features + _LANES * cells)  # bytes for one tree
+    tile = min(trees, max((1 << 30 if on_gpu(x) else threads << 24) // each, threads))
+    counts, nodes = (xp.zeros((tile, most, width), np.int32) for width in (classes, 3))
+    sizes, thresholds = xp.zeros(tile, np.int64), xp.zeros((tile, most), np.float32)
+    shapes = (tile, most, 2), (tile, samples, 3), (tile, features), (_LANES, tile, cells)
+    scratch = [xp.zeros(shape, np.uint32) for shape in shapes]
+    scratch.append(xp.zeros((_LANES, tile, kernels.WORDS), np.uint64))
+    seeds = xp.asarray(np.random.default_rng(seed).integers(1 << 63, size=trees, dtype=np.uint64))
+    labels = xp.asarray(y)
+    for low in range(0, trees, tile):
+        own = seeds[low : low + tile]
+        sizes[len(own) :] = 0
+        kernels.grow(
+            len(own), own, xt, bins, labels, math.isqrt(features), min_leaf,
+            sizes, nodes, thresholds, counts, *scratch, threads=threads,
+        )  # fmt: skip
+        used = xp.nonzero(xp.arange(most) < sizes[:, None])
+        grown = nodes[used]
+        found = sizes[: len(own)].copy(), grown, thresholds[used], counts[used][grown[:, 0] < 0]
+        yield tuple(map(to_host, found))
+
+
+def _grow_with(
+    library: Library, x: Array, y: np.ndarray, seed: int, trees: int, min_leaf: int, threads: int
+) -> Trees:
+    cuml = library.engine == "cuml"
+    own = {"max_depth": _CUML_DEPTH, "n_streams": 1} if cuml else {"n_jobs": threads}
+    forest = library.estimator("ensemble.RandomForestClassifier")(
+        n_estimators=trees, min_samples_leaf=min_leaf, random_state=seed % (1 << 31), **own
+    ).fit(library.array(x), library.array(y))
+    if cuml:
+        treelite = require("treelite.sklearn", "cuda13", "--engine cuml")
+        forest = treelite.export_model(forest.as_treelite())
+    for tree in (estimator.tree_ for estimator in forest.estimators_):
+        leaf = tree.children_left < 0
+        nodes = np.stack(
+            [np.where(leaf, -1, tree.feature), tree.children_left, tree.children_right], axis=1
+        )
+        # Rounded down, a threshold parts float32 values just as it did.
+        near = tree.threshold.astype(np.float32)
+        thresholds = np.where(near > tree.threshold, np.nextafter(near, -np.inf), near)
+        yield np.array([len(nodes)]), nodes, thresholds, tree.value[leaf, 0]
 
 
 def _checked(forest: Mapping[str, np.ndarray], x: Array) -> list[Array]:
@@ -91,3 +127,15 @@ def predict_forest(forest: Mapping[str, np.ndarray], x: Array, threads: int = 1)
     x = xp.ascontiguousarray(x.astype(np.float32, copy=False))
     kernels.vote(-(-len(x) // block), *arrays, x, block, out, threads=threads)
     return to_host(out) / len(arrays[0])
+
+
+def forest_contributions(forest: Mapping[str, np.ndarray], x: Array, donors: Array) -> Array:
+    """(samples, features): the last class's probability, less that with one feature permuted.
+
+    The permuted values come from the rows of `donors`, another for each tree.
+    """
+    xp, arrays = namespace(x), _checked(forest, x)
+    out = xp.zeros(x.shape)
+    x, donors = (xp.ascontiguousarray(a.astype(np.float32, copy=False)) for a in (x, donors))
+    kernels.shift(len(x), *arrays, x, donors, out)
+    return out / len(arrays[0])
