@@ -41,7 +41,7 @@ def measure(predictions: Predictions, *, seed: int) -> dict[str, Estimate]:
     `kappa`; more give the last three. When studies were held out, `auc` counts only pairs within a
     study, and `mean_auc` weighs the studies equally.
     """
-    bootstrap = _bootstrap(predictions, seed)
+    bootstrap = bootstrap_for(predictions, seed)
     correct = _correct(predictions)
     metrics: dict[str, Estimate | None] = {}
     if predictions.binary:
@@ -56,7 +56,7 @@ def measure(predictions: Predictions, *, seed: int) -> dict[str, Estimate]:
 
 def per_class(predictions: Predictions, *, seed: int) -> dict[str, Breakdown]:
     """Sensitivity and specificity of each class against all the others."""
-    bootstrap = _bootstrap(predictions, seed)
+    bootstrap = bootstrap_for(predictions, seed)
     members = predictions.labels[:, None] == np.arange(len(predictions.classes))
     called = _called(predictions)
     sensitivity = _rates(called, members, bootstrap)
@@ -75,7 +75,7 @@ def per_level(
 
     With `borrow_controls`, the AUC of a level that holds only cases is against all controls.
     """
-    bootstrap = _bootstrap(predictions, seed)
+    bootstrap = bootstrap_for(predictions, seed)
     correct, cases = _correct(predictions), predictions.labels == 1
     rows = {}
     for code in np.unique(levels.codes[levels.codes >= 0]):
@@ -100,7 +100,7 @@ def per_study(predictions: Predictions, *, seed: int) -> dict[str, Breakdown]:
 
 def threshold_curves(predictions: Predictions, *, seed: int) -> dict[str, Band]:
     """`sensitivity` and `specificity` against the threshold, each where its class has samples."""
-    bootstrap = _bootstrap(predictions, seed)
+    bootstrap = bootstrap_for(predictions, seed)
     x = np.union1d(np.arange(201) / 200, [predictions.threshold])
     above = (predictions.scores[..., None] > x).mean(axis=0)
     cases = predictions.labels[:, None] == 1
@@ -117,12 +117,12 @@ def roc(predictions: Predictions, *, seed: int) -> Band | None:
     parts = _comparable(predictions)
     if not parts:
         return None
-    bootstrap = _bootstrap(predictions, seed, _BAND_DRAWS)
+    bootstrap = bootstrap_for(predictions, seed, _BAND_DRAWS)
     labels, scores = predictions.labels, predictions.scores
     return roc_band(labels, scores, parts, bootstrap, widen=_widening(predictions))
 
 
-def _bootstrap(predictions: Predictions, seed: int, draws: int = DRAWS) -> GroupBootstrap:
+def bootstrap_for(predictions: Predictions, seed: int, draws: int = DRAWS) -> GroupBootstrap:
     # Groups are numbered by their first sample id, so that row order cannot change a draw.
     order = np.argsort(np.array(predictions.samples))
     groups = np.empty(len(order), dtype=np.int64)
