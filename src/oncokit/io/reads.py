@@ -1,0 +1,196 @@
+"""FASTA and FASTQ, plain or compressed, as chunks of base codes."""
+
+import io
+import lzma
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from isal import isal_zlib
+from xopen import xopen
+
+from oncokit.errors import DataError
+from oncokit.io.records import FAULTS, OTHER, parse_fasta, parse_fastq
+
+CHUNK = 1 << 21  # bytes of text
+LONGEST = 1 << 29  # bytes in a record that must be held whole
+_LETTERS = np.frombuffer(b"ACGTN", np.uint8)
+_CODES = bytes({65: 0, 67: 1, 71: 2, 84: 3, 85: 3}.get(byte & 0xDF, OTHER) for byte in range(256))
+_NOTHING = np.empty(0, np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    """A, C, G and T or U are 0 to 3 in `codes`; any other base is 4, and a 4 follows each read.
+
+    Read i is codes[offsets[i] : offsets[i + 1] - 1]. `qualities` are the file's bytes, beside
+    `codes`. With `continued`, the first read is a further piece of the last chunk's last.
+    """
+
+    codes: np.ndarray
+    offsets: np.ndarray
+    qualities: np.ndarray | None = None
+    continued: bool = False
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets) - 1
+
+    @classmethod
+    def of(cls, sequences: Sequence[str]) -> "Reads":
+        offsets = np.cumsum([0, *(len(sequence) + 1 for sequence in sequences)])
+        return cls(encode("N".join([*sequences, ""])), offsets)
+
+
+def encode(sequence: str) -> np.ndarray:
+    return np.frombuffer(bytearray(sequence, "ascii", "replace").translate(_CODES), np.uint8)
+
+
+def decode(codes: np.ndarray) -> str:
+    return _LETTERS[codes].tobytes().decode()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:
+        if reason := getattr(error, "strerror", None):
+            raise DataError(f"Cannot read {path}: {reason}.") from error
+        raise DataError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
+
+
+@contextmanager
+def open_reads(path: Path) -> Iterator[BinaryIO]:
+    """The file's text. It is opened by number, so that its content decides, and not its name."""
+    with (
+        _explained(path),
+        path.open("rb", buffering=0) as raw,
+        io.BufferedReader(io.FileIO(raw.fileno(), closefd=False)) as nameless,
+        xopen(nameless, "rb", threads=0) as stream,
+    ):
+        yield stream
+
+
+def _opening(stream: BinaryIO, path: Path) -> bytes:
+    """The first bytes, from the first record on."""
+    text = stream.read(1 << 12).removeprefix(b"\xef\xbb\xbf").lstrip()
+    while text[:1] in (b"#", b";"):
+        text = text.partition(b"\n")[2].lstrip()
+    if text and text[:1] not in b">@":
+        raise DataError(
+            f"{path} is not FASTA or FASTQ: it starts with {text[:20]!r}, not with '>' or '@'."
+        )
+    if b"\r" in text.partition(b"\n")[0].rstrip():
+        raise DataError(f"{path} ends its lines with CR alone. Convert it with: tr '\\r' '\\n'")
+    return text
+
+
+def first_name(path: Path) -> bytes:
+    """The first read's id, without a mate's /1 or /2."""
+    with open_reads(path) as stream:
+        name = b"".join(_opening(stream, path).split()[:1])
+    return name.removesuffix(b"/1").removesuffix(b"/2")
+
+
+def read_chunks(
+    path: str | Path, *, size: int = CHUNK, qualities: bool = False, overlap: int | None = None
+) -> Iterator[Reads]:
+    """The reads in about `size` bytes of text at a time; none for an empty file.
+
+    Each chunk has arrays of its own. With `overlap`, a FASTA record longer than a chunk comes in
+    pieces that share that many bases; without, the chunk grows to hold it.
+    """
+    path = Path(path)
+    with open_reads(path) as stream:
+        text = bytearray(_opening(stream, path))
+        fasta, held, line, continued = text[:1] == b">", len(text), 1, False
+        while held or line > 1:
+            if held > LONGEST:
+                raise DataError(f"{path}, line {line:,}: a record is over {LONGEST >> 20} MB long.")
+            if len(text) < held + size // 2 + 2:
+                text = text[:held] + bytes(max(size, held) + 2)
+            got = stream.readinto(memoryview(text)[held:-1])  # type: ignore[attr-defined]
+            held += got
+            if not got and held and text[held - 1] != 10:
+                text[held], held = 10, held + 1
+            end = text.rfind(b"\n>" if fasta and got else b"\n", 0, held) + 1
+            carry = b""
+            cut = fasta and got and not end and overlap is not None and held > size // 2
+            if cut := cut and _in_sequence(text, held):
+                text[held], held, end = 10, held + 1, held + 1
+            used = 0
+            while used < end:
+                view = np.frombuffer(text, np.uint8, end - used, used)
+                reads, taken, lines, fault = _parse(view, fasta, qualities, continued)
+                if fault:
+                    raise DataError(f"{path}, line {line + lines:,}: {FAULTS[fault]}.")
+                if not taken:
+                    break
+                used, line, continued = used + taken, line + lines, bool(cut)
+                if cut:
+                    shared = reads.codes[max(len(reads.codes) - 1 - (overlap or 0), 0) : -1]
+                    carry = f">\n{decode(shared)}".encode()
+                    line -= 2  # the newline and the header that the cut added
+                if len(reads):
+                    yield reads
+            rest = carry + text[used:held]
+            text[: len(rest)], held = rest, len(rest)
+            if not got:
+                if held:
+                    raise DataError(
+                        f"{path} is truncated: it ends within the record at line {line:,}. Copy "
+                        "it again."
+                    )
+                return
+
+
+def _in_sequence(text: bytearray, held: int) -> bool:
+    """Whether the text ends in a line of bases, and not in a header or a comment."""
+    start = text.rfind(b"\n", 0, held) + 1
+    return start < held and text[start] not in b">;"
+
+
+def _parse(
+    text: np.ndarray, fasta: bool, qualities: bool, continued: bool
+) -> tuple[Reads, int, int, int]:
+    codes = np.empty(len(text) + 1, np.uint8)
+    offsets = np.empty(len(text) // 16 + 2, np.int64)
+    offsets[0] = 0
+    scores = np.zeros_like(codes) if qualities and not fasta else _NOTHING
+    count, *rest = (parse_fasta if fasta else parse_fastq)(text, codes, offsets, scores)
+    end = offsets[count]
+    kept = scores[:end] if len(scores) else None
+    return Reads(codes[:end], offsets[: count + 1], kept, continued), *rest
+
+
+def check_mates(paths: Sequence[Path], reads: Sequence[int]) -> None:
+    """Refuse two mate files with different numbers of reads."""
+    if len(set(reads)) > 1:
+        raise DataError(
+            f"{paths[0]} has {reads[0]:,} reads and its mate {paths[1]} has {reads[1]:,}. One is "
+            "incomplete, or they are not a pair."
+        )
+
+
+def read_sequences(path: str | Path) -> list[tuple[str, str]]:
+    """The header and the sequence (in ACGTN) of each record of a reference or a marker file."""
+    path = Path(path)
+    with open_reads(path) as stream:
+        text = _opening(stream, path) + stream.read()
+    sequences = [
+        decode(reads.codes[low : high - 1])
+        for reads in read_chunks(path)
+        for low, high in zip(reads.offsets[:-1], reads.offsets[1:], strict=True)
+    ]
+    lines = text.splitlines()
+    headers = [x for x in lines if x[:1] == b">"] if text[:1] == b">" else lines[::4]
+    names = [header[1:].decode(errors="replace").strip() for header in headers]
+    return list(zip(names, sequences, strict=False))
