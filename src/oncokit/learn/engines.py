@@ -18,13 +18,18 @@ _MAX_ITERATIONS = 10_000
 _LARGE = 4096
 
 
-def choose_engine(wanted: str, device: str, *, samples: int, features: int) -> str:
-    """The engine that fits logistic regressions of this shape."""
+def svm_engine(wanted: str, device: str) -> str:
+    """The engine that fits SVMs. Ours hands over by itself any kernel that it cannot hold."""
     if wanted not in ENGINES:
         raise UsageError(f"--engine is one of {', '.join(ENGINES)}, not '{wanted}'.")
     if wanted == "cuml" and device != "gpu":
         raise UsageError(f"--engine cuml needs a GPU for every worker. {INSTALL_GPU}.")
-    if wanted != "auto":
+    return "batched" if wanted == "auto" else wanted
+
+
+def choose_engine(wanted: str, device: str, *, samples: int, features: int) -> str:
+    """The engine that fits logistic regressions of this shape."""
+    if svm_engine(wanted, device) == wanted:
         return wanted
     tall = samples > features > _LARGE
     return "cuml" if tall and device == "gpu" and importlib.util.find_spec("cuml") else "batched"
@@ -56,6 +61,10 @@ class Library:
         penalty = {"alpha": 1 / c} if inverse else {"C": c}
         return regression(**penalty, tol=1e-10, max_iter=_MAX_ITERATIONS)
 
+    def svc(self, c: float, kernel: str, gamma: float, tolerance: float = 1e-3) -> Any:
+        """A support vector classifier; `kernel` is rbf, linear or precomputed."""
+        return self.estimator("svm.SVC")(C=c, kernel=kernel, gamma=gamma, tol=tolerance)
+
 
 class LogisticSolver(Protocol):
     """See `BatchedLogistic`."""
@@ -68,7 +77,7 @@ class LogisticSolver(Protocol):
 class LibraryLogistic:
     """The batched solver's interface over a loop of library fits. Weights are whole numbers."""
 
-    def __init__(self, xt: Array, library: Library, c: float) -> None:
+    def __init__(self, xt: Array, library: Library, c: float | np.ndarray) -> None:
         self.xt, self.library, self.c = xt, library, c
 
     def fit(self, signed: Array, start: Fits | None = None, *, precise: bool = False) -> Fits:
@@ -76,18 +85,21 @@ class LibraryLogistic:
         coef = xp.empty((*weights.shape[:2], self.xt.shape[1]))
         intercept = xp.empty(weights.shape[:2])
         converged = np.empty(weights.shape[:2], bool)
+        costs = np.broadcast_to(self.c, weights.shape[:2])
         for problem, fits in enumerate(weights):
             x = self.library.array(xp.ascontiguousarray(self.xt[problem].T))
             for index, fit in enumerate(fits):
+                c = float(costs[problem, index])
                 # cuML takes weights rightly only when they sum to the row count, so repeat rows.
-                rows = np.repeat(np.arange(len(fit)), np.rint(np.abs(fit) / self.c).astype(int))
+                rows = np.repeat(np.arange(len(fit)), np.rint(np.abs(fit) / c).astype(int))
                 y = self.library.array((fit[rows] > 0).astype(np.int32))
-                model = self.library.logistic(self.c).fit(x[self.library.array(rows)], y)
+                model = self.library.logistic(c).fit(x[self.library.array(rows)], y)
                 coef[problem, index] = xp.asarray(model.coef_).ravel()
                 intercept[problem, index] = xp.asarray(model.intercept_).ravel()[0]
                 converged[problem, index] = to_host(model.n_iter_).max() < _MAX_ITERATIONS
         return Fits(coef, intercept, xp.asarray(converged))
 
 
-def logistic_solver(engine: str, xt: Array, c: float) -> LogisticSolver:
+def logistic_solver(engine: str, xt: Array, c: float | np.ndarray) -> LogisticSolver:
+    """`c` is one value, or a host array that broadcasts to (problems, fits)."""
     return BatchedLogistic(xt) if engine == "batched" else LibraryLogistic(xt, Library(engine), c)

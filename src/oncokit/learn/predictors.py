@@ -7,6 +7,7 @@ import numpy as np
 from oncokit.compute.arrays import Array, namespace
 from oncokit.io.model import Model
 from oncokit.learn.forest import predict_forest
+from oncokit.learn.svm import kernel_probabilities
 
 
 def two_classes(margins: Array) -> Array:
@@ -24,6 +25,7 @@ def _linear(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
 
 PREDICTORS: dict[str, Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]] = {
     "linear": _linear,
+    "kernel": kernel_probabilities,
     "tree": predict_forest,
 }
 

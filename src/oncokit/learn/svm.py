@@ -1,0 +1,308 @@
+"""RBF support vector machines: tuned on inner folds, calibrated, and exported as arrays."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.errors import DataError, UsageError
+from oncokit.learn.svm_calibration import calibrate, couple
+from oncokit.learn.svm_solver import Solver
+from oncokit.learn.svm_solver import needs as needs
+
+TUNING_TOLERANCE = 1e-3  # libsvm's default
+FINAL_TOLERANCE = 1e-5  # at which devices and engines agree on probabilities
+_BLOCK = 1 << 22  # values that the predictor holds at once
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The settings to try. A `relative` gamma is a multiple of 1 / the features' total variance."""
+
+    c: Sequence[float] = (1.0, 10.0, 100.0)
+    gamma: Sequence[float] = (0.25, 0.5, 1.0)
+    relative: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("c", "gamma"):
+            values = sorted(set(np.ravel(np.asarray(getattr(self, name), float)).tolist()))
+            if not (0 < len(values) <= 20 and all(1e-12 <= value <= 1e6 for value in values)):
+                raise UsageError(f"{name} takes 1 to 20 positive numbers up to 1e6, not {values}.")
+            object.__setattr__(self, name, tuple(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """An inner fold, as row numbers.
+
+    Where a supervised step was rerun within it, it brings its own `x`; and its own `labels`, if
+    that step added rows.
+    """
+
+    train: np.ndarray
+    test: np.ndarray
+    x: Array = None
+    labels: np.ndarray | None = None
+
+
+def inner_splits(fold: Any, count: int) -> list[Split]:
+    """A `validate.splits.Fold`'s inner folds, as positions within its training samples."""
+    return [
+        Split(np.searchsorted(fold.train, inner.train), np.searchsorted(fold.train, inner.test))
+        for inner in fold.inner(count)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Svm:
+    """A fitted model. Its arrays are on the host, but for `vectors` and `alphas`.
+
+    support: the training rows that are `vectors`, sorted by class; `sizes` of them in each.
+    alphas: (opposing class, vectors); intercepts: (classes, classes).
+    losses, accuracies: held out, for each (gamma, C) of the grid. A sample counts as right when its
+    class beats every other.
+    held_out: with two classes, the inner folds' probabilities, in the order of their test rows.
+    """
+
+    support: np.ndarray
+    vectors: Array
+    sizes: np.ndarray
+    alphas: Array
+    intercepts: Array
+    c: float
+    gamma: float
+    slope: float
+    offsets: np.ndarray
+    unconverged: int = 0
+    losses: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    accuracies: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    held_out: np.ndarray | None = None
+
+    def _exported(self) -> dict[str, Any]:
+        names = ("vectors", "sizes", "alphas", "intercepts", "c", "gamma", "slope", "offsets")
+        return {f"svm_{name}": getattr(self, name) for name in names}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What `kernel_probabilities` needs."""
+        return {name: to_host(array) for name, array in self._exported().items()}
+
+    def margins(self, x: Array) -> Array:
+        """(samples, classes, classes): the decision value of the first class against the second."""
+        return kernel_margins(self._exported(), x)
+
+    def probabilities(self, x: Array) -> Array:
+        return kernel_probabilities(self._exported(), x)
+
+
+def _margin_blocks(arrays: Mapping[str, Any], x: Array) -> Any:
+    xp = namespace(x)
+    # In float64, so that a sample scores the same alone as in a batch.
+    vectors, alphas, intercepts = (
+        xp.asarray(arrays[f"svm_{name}"], np.float64)
+        for name in ("vectors", "alphas", "intercepts")
+    )
+    gamma, ends = float(arrays["svm_gamma"]), np.cumsum(arrays["svm_sizes"]).tolist()
+    centre = vectors.mean(axis=0)
+    vectors = vectors - centre
+    squares = xp.einsum("ij,ij->i", vectors, vectors)[:, None]
+    size = max(_BLOCK // max(len(vectors), len(ends) ** 2), 1)
+    for low in range(0, max(len(x), 1), size):
+        block = x[low : low + size] - centre
+        kernel = vectors @ (2 * gamma * block.T)
+        kernel -= gamma * squares
+        kernel -= gamma * (block * block).sum(axis=1)
+        xp.exp(kernel, out=kernel)
+        runs = map(slice, [0, *ends], ends)
+        pulls = xp.stack([alphas[:, run] @ kernel[run] for run in runs]).transpose(2, 0, 1)
+        yield pulls - pulls.swapaxes(1, 2) + intercepts
+
+
+def kernel_margins(arrays: Mapping[str, Any], x: Array) -> Array:
+    return namespace(x).concatenate(list(_margin_blocks(arrays, x)))
+
+
+def kernel_probabilities(arrays: Mapping[str, Any], x: Array) -> Array:
+    """(samples, classes), where x is. A class that training lacked has probability zero."""
+    xp = namespace(x)
+    offsets, present = xp.asarray(arrays["svm_offsets"]), xp.asarray(arrays["svm_sizes"] > 0)
+    slope = float(arrays["svm_slope"])
+    return xp.concatenate([couple(m, slope, offsets, present) for m in _margin_blocks(arrays, x)])
+
+
+class SortedSet:
+    """Samples in an order that makes every class of every level one run.
+
+    labels: (levels, samples), from coarse to fine, each class lying within one of the level above.
+    """
+
+    def __init__(self, labels: np.ndarray, classes: Sequence[int]) -> None:
+        self.order = np.lexsort(labels[::-1])
+        self.place = np.argsort(self.order)
+        self.labels = labels[:, self.order]
+        self.spans = []
+        for level, count in zip(self.labels, classes, strict=True):
+            present, first, sizes = np.unique(level, return_index=True, return_counts=True)
+            if np.count_nonzero(np.diff(level)) != len(present) - 1:
+                raise ValueError("each class must lie within one class of the level above")
+            spans = np.zeros((count, 2), np.int64)
+            spans[present] = np.stack([first, first + sizes], axis=1)
+            self.spans.append(spans)
+
+    def centred(self, x: Array) -> Array:
+        xp = namespace(x)
+        rows = x[xp.asarray(self.order)]
+        rows -= rows.mean(axis=0)
+        return rows.astype(np.float32, copy=False)
+
+
+class _Training:
+    """One matrix, with its distances."""
+
+    def __init__(
+        self, x: Array, labels: np.ndarray, classes: Sequence[int], weights: np.ndarray | None,
+        grid: Grid, options: Mapping[str, Any],
+    ) -> None:  # fmt: skip
+        self.x = x if x.dtype.kind == "f" else x.astype(np.float32)
+        self.rows, self.grid = SortedSet(labels, classes), grid
+        centred = self.rows.centred(self.x)
+        variance = float((centred * centred).sum(dtype=np.float64)) / len(x)
+        if not math.isfinite(variance):
+            raise DataError("An SVM's features must be finite, and of a size that float32 holds.")
+        scale = 1 / variance if grid.relative and variance > 0 else 1.0
+        self.gammas = [gamma * scale for gamma in grid.gamma]
+        self.solver = Solver(centred, **options)
+        self.weights = np.ones(len(x), np.float32)  # rows that a split added count once
+        if weights is not None:
+            self.weights[: len(weights)] = weights
+        self.unconverged: Any = 0
+
+    def held_out(self, splits: Sequence[Split], level: int) -> list[tuple[Array, np.ndarray]]:
+        """Each split's margins (settings, opposing class, test samples) and their labels."""
+        rows, xp = self.rows, namespace(self.x)
+        columns = np.zeros((len(splits), len(self.x)), np.float32)
+        for column, split in zip(columns, splits, strict=True):
+            column[rows.place[split.train]] = self.weights[split.train]
+        found = self.solver.solve(
+            rows.spans[level], columns, self.gammas, self.grid.c, TUNING_TOLERANCE
+        )
+        self.unconverged += found.unconverged.sum()
+        tests = [rows.place[split.test] for split in splits]
+        shape = (len(self.gammas) * len(self.grid.c), len(rows.spans[level]))
+        return [
+            (
+                xp.take(found.margins[:, i], xp.asarray(test), axis=3).reshape(*shape, len(test)),
+                rows.labels[level, test],
+            )
+            for i, test in enumerate(tests)
+        ]
+
+    def present(self, level: int) -> np.ndarray:
+        rows = self.rows
+        return np.bincount(rows.labels[level], self.weights[rows.order], len(rows.spans[level])) > 0
+
+    def fit(self, level: int, setting: int, **tuning: Any) -> Svm:
+        rows, xp = self.rows, namespace(self.x)
+        g, c = divmod(setting, len(self.grid.c))
+        gamma, cost, spans = self.gammas[g], self.grid.c[c], rows.spans[level]
+        weights = self.weights[None, rows.order]
+        found = self.solver.solve(spans, weights, [gamma], [cost], FINAL_TOLERANCE)
+        alphas, labels = found.alphas[0, 0, 0], rows.labels[level]
+        support = np.flatnonzero(to_host((alphas > 0).any(axis=0)))
+        support = support[np.argsort(labels[support], kind="stable")]
+        return Svm(
+            rows.order[support], self.x[xp.asarray(rows.order[support])],
+            np.bincount(labels[support], minlength=len(spans)), alphas[:, xp.asarray(support)],
+            found.intercepts[0, 0, 0], cost, gamma,
+            unconverged=int(found.unconverged.sum() + self.unconverged), **tuning,
+        )  # fmt: skip
+
+
+def _choose(
+    parts: Sequence[tuple[Array, np.ndarray]], present: np.ndarray, grid: Grid
+) -> tuple[int, dict[str, Any]]:
+    """The setting with the least held-out loss, and its calibration."""
+    xp = namespace(parts[0][0])
+    margins = xp.concatenate([margins for margins, _ in parts], axis=2)
+    labels = np.concatenate([labels for _, labels in parts])
+    rivals = xp.asarray(present[:, None] & (np.arange(len(present))[:, None] != labels))
+    accuracies = to_host(((margins > 0) | ~rivals).all(axis=1).mean(axis=1))
+    fitted = calibrate(margins, labels, present)
+    best = int(np.flatnonzero(fitted.loss <= fitted.loss.min() + 1e-4)[0])
+    slope, offsets, held_out = float(fitted.slope[best]), fitted.offsets[best], None
+    if len(present) == 2:
+        decisions = to_host(margins[best].sum(axis=0)) * (2.0 * labels - 1)
+        pairs = decisions[:, None, None] * np.array([[0, -1], [1, 0]])
+        held_out = couple(pairs, slope, offsets, present)
+    shape = len(grid.gamma), len(grid.c)
+    scores = {"losses": fitted.loss.reshape(shape), "accuracies": accuracies.reshape(shape)}
+    return best, {"slope": slope, "offsets": offsets, "held_out": held_out, **scores}
+
+
+def fit_svms(
+    x: Array, labels: np.ndarray, splits: Sequence[Split], *, classes: Sequence[int],
+    grid: Grid | None = None, weights: np.ndarray | None = None,
+    engine: str = "batched", threads: int = 1, memory: int | None = None,
+) -> list[Svm]:  # fmt: skip
+    """`fit_svm` for each row of labels (levels, samples), from one set of distances.
+
+    Levels go from coarse to fine, and each class lies within one class of the level above.
+    """
+    grid, levels = grid or Grid(), range(len(labels))
+    options = {"engine": engine, "threads": threads, "memory": memory}
+    if not splits and len(grid.c) * len(grid.gamma) > 1:
+        raise UsageError("Choosing among several values of C or gamma needs inner folds.")
+    parts: list[list[tuple[Array, np.ndarray]]] = [[] for _ in levels]
+    separate = any(split.x is not None for split in splits)
+    unconverged = 0
+    for split in splits if separate else ():
+        own = labels if split.labels is None else np.atleast_2d(split.labels)
+        inner = _Training(x if split.x is None else split.x, own, classes, weights, grid, options)
+        for level in levels:
+            parts[level] += inner.held_out([split], level)
+        unconverged += inner.unconverged
+        del inner  # its matrices, before the next are made
+    training = _Training(x, labels, classes, weights, grid, options)
+    fitted = []
+    for level in levels:
+        training.unconverged, unconverged = unconverged, 0
+        present = training.present(level)
+        if not separate and splits:
+            parts[level] = training.held_out(splits, level)
+        setting, tuning = 0, {"slope": 1.0, "offsets": np.zeros(classes[level])}
+        if splits:
+            setting, tuning = _choose(parts[level], present, grid)
+        fitted.append(training.fit(level, setting, **tuning))
+    return fitted
+
+
+def fit_svm(
+    x: Array, labels: np.ndarray, splits: Sequence[Split], *, classes: int | None = None,
+    **options: Any,
+) -> Svm:  # fmt: skip
+    """Choose C and gamma by held-out log loss over `splits`, calibrate there, and fit all of x.
+
+    x: (samples, features), already scaled; labels: codes from 0, on the host. The options are
+    `grid`, `weights` (each sample's multiple of C), `engine`, `threads` and `memory` (bytes).
+    With no splits the grid must be one setting, and probabilities are not calibrated.
+    """
+    labels = np.asarray(labels, np.int64)
+    count = classes or max(int(labels.max()) + 1, 2)
+    return fit_svms(x, labels[None], splits, classes=[count], **options)[0]
+
+
+def solve_duals(
+    x: Array, labels: np.ndarray, bounds: np.ndarray, gamma: float, **options: Any
+) -> tuple[Array, Array]:
+    """Two-class SVMs, one for each row of `bounds` (fits, samples): its C, or 0 to leave it out.
+
+    Returns signed dual coefficients (fits, samples), positive for class 1, and intercepts (fits,).
+    The options are `engine`, `threads` and `memory`.
+    """
+    xp, rows = namespace(x), SortedSet(np.asarray(labels)[None], [2])
+    solver = Solver(rows.centred(x), **options)
+    found = solver.solve(rows.spans[0], bounds[:, rows.order], [gamma], [1.0], FINAL_TOLERANCE)
+    signed = found.alphas[0, :, 0, 0] - found.alphas[0, :, 0, 1]
+    return signed[:, xp.asarray(rows.place)], found.intercepts[0, :, 0, 1, 0]
