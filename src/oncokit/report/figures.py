@@ -46,7 +46,7 @@ def threshold_figure(curves: Mapping[str, Band], threshold: float) -> Figure:
     looks = {"sensitivity": (cv.CASE, "--"), "specificity": (cv.CONTROL, "-")}
     handles = [_band(axes, band, *looks[name]) for name, band in curves.items()]
     axes.axvline(threshold, color=cv.GREY, linewidth=0.7, linestyle="--")
-    _unit_square(axes, "Threshold", " or ".join(curves).capitalize())
+    unit_square(axes, "Threshold", " or ".join(curves).capitalize())
     cv.legend(figure, handles, [name.capitalize() for name in curves])
     return figure
 
@@ -57,7 +57,7 @@ def roc_figure(band: Band, area: Estimate) -> Figure:
     figure, axes = cv.canvas()
     axes.plot([0, 1], [0, 1], color=cv.GREY, linewidth=0.7, linestyle=":")
     curve = _band(axes, band, cv.INK, "-")
-    _unit_square(axes, "1 − specificity", "Sensitivity")
+    unit_square(axes, "1 − specificity", "Sensitivity")
     cv.legend(figure, [curve], [f"AUC {area}"])
     return figure
 
@@ -166,7 +166,8 @@ def _band(axes: Axes, band: Band, colour: str, dashes: str) -> object:
     return axes.plot(band.x, band.value, color=colour, linestyle=dashes)[0]
 
 
-def _unit_square(axes: Axes, across: str, up: str) -> None:
+def unit_square(axes: Axes, across: str, up: str) -> None:
+    """Both axes from 0 to 1, with these labels."""
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across, ylabel=up)
     cv.unit_ticks(axes.xaxis)
     cv.unit_ticks(axes.yaxis)

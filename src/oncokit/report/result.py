@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "matplotlib")
-_HEADLINES = ("auc", "mean_auc", "sensitivity", "specificity", "permutation_p")
+_HEADLINES = ("auc", "mean_auc", "sensitivity", "specificity", "ppv", "permutation_p")
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Result:
     features: int
     sections: Callable[[], Sequence["Section"]]
     engine: str | None = None
+    headlines: Sequence[str] = ()  # the keys of `metrics` to open with, if not the usual
     metrics: Mapping[str, Estimate] = field(default_factory=dict)
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     warnings: Sequence[str] = ()
@@ -81,9 +82,11 @@ class Result:
     @property
     def headline(self) -> dict[str, Estimate]:
         """The few metrics that a summary shows, by their labels."""
-        names = [name for name in _HEADLINES if name in self.metrics]
-        if not {"sensitivity", "specificity"}.intersection(names):
-            names = list(self.metrics)[:4]
+        names = [name for name in self.headlines or _HEADLINES if name in self.metrics]
+        if not (self.headlines or {"sensitivity", "specificity"}.intersection(names)):
+            names = [name for name in self.metrics if name != "brier"][:4]
+        elif not self.headlines and "mean_auc" in names:
+            names.remove("auc")
         return {metric_label(name): self.metrics[name] for name in names}
 
     @cached_property

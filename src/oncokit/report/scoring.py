@@ -1,9 +1,9 @@
 """From any model's scores on a new cohort to a result, with a validation where there are labels."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +17,17 @@ from oncokit.io.cohort import Cohort
 from oncokit.io.model import Model
 from oncokit.io.outcome import class_labels, define_outcome, find_groups, strata_levels
 from oncokit.io.spelling import counted, listed, value_key
+from oncokit.io.table import Matrix
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate
-from oncokit.validate.performance import measure
+from oncokit.validate import confounding, thresholds
+from oncokit.validate.calibration import check_prevalence
+from oncokit.validate.depth import Amounts
+from oncokit.validate.drift import Drift, drift
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.provenance import Overlap, overlap
+from oncokit.validate.study import assess
 
 if TYPE_CHECKING:
     from oncokit.report.frame import Section
@@ -38,29 +43,73 @@ class Labels:
     group: str | None = None
     strata: str | Sequence[str] = ()
     seed: int = 0
+    prevalence: float | None = None
+    depth: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("case", "control", "strata"):
             value = getattr(self, name)
             object.__setattr__(self, name, as_values(() if value is None else value))
-        if self.label is None and (self.case or self.control or self.strata):
-            raise UsageError("--case, --control and --strata need --label.")
+        if self.label is None and (self.case or self.control or self.strata or self.prevalence):
+            raise UsageError("--case, --control, --strata and --prevalence need --label.")
+        check_prevalence(self.prevalence)
 
     @property
     def columns(self) -> list[str]:
         group = None if str(self.group).lower() == "none" else self.group
-        return [name for name in (self.label, group, *self.strata) if name]
+        return [name for name in (self.label, group, *self.strata, self.depth) if name]
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """What an assay makes of a cohort. `features` counts the model's that were found."""
+    """What an assay makes of a cohort. `features` counts the model's that were found.
+
+    `inputs` are the features whose training values went to `drift.reference`. `depth` is each
+    sample's number of reads, where the tables' totals do not give it.
+    """
 
     probabilities: np.ndarray  # (samples, classes)
     fingerprints: np.ndarray
     features: int
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
+    inputs: "Matrix | None" = None
+    depth: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Validation:
+    """The samples that have a label and are new to the model."""
+
+    model: Model
+    cohort: Cohort
+    predictions: Predictions
+    depths: Mapping[str, np.ndarray]
+    labels: Labels
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        return assess(self.predictions, self.labels.prevalence, self.labels.seed)
+
+    @cached_property
+    def strata(self) -> dict[str, pd.Categorical]:
+        return {name: strata_levels(self.cohort, name) for name in self.labels.strata}
+
+    @cached_property
+    def checks(self) -> list[confounding.Check]:
+        columns = self.strata | confounding.technical_columns(self.cohort, self.model.classes)
+        columns.pop(self.labels.label or "", None)
+        return confounding.confounding(self.predictions, columns, self.depths, self.labels.seed)
+
+    @property
+    def warnings(self) -> list[str]:
+        area = self.metrics.get("auc")
+        chance = area is not None and area.low is not None and area.low <= 0.5
+        return [
+            *["The AUC's interval does not lie above chance."] * chance,
+            *confounding.warnings(self.checks, self.predictions.binary),
+            *thresholds.warnings(self.predictions, self.metrics),
+        ]
 
 
 def report_scores(
@@ -71,8 +120,18 @@ def report_scores(
     settings: Mapping[str, Any],
     out: str | Path | None,
     force: bool,
+    *,
+    sections: Callable[[], Sequence["Section"]] = tuple,
+    tables: Mapping[str, pd.DataFrame] | None = None,
+    columns: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Every sample is scored. Those that training saw are left out of the metrics."""
+    """Every sample is scored. Those that training saw are left out of the metrics.
+
+    An assay may add `sections` to the report, `tables` to the folder, and `columns`, in the
+    cohort's order, to predictions.tsv.
+    """
+    if labels.prevalence and len(model.classes) > 2:
+        raise UsageError(f"--prevalence needs two classes, and the model has {len(model.classes)}.")
     groups, group, note = find_groups(cohort, labels.group)
     seen = overlap(model.arrays, cohort, group or model.details.get("group"), scores.fingerprints)
     truth, notes = _truth(model, cohort, labels)
@@ -80,21 +139,39 @@ def report_scores(
         cohort.samples, model.classes, np.maximum(truth, 0), pd.factorize(groups)[0],
         scores.probabilities[None], np.zeros((1, len(truth)), int),
         refitted=False, threshold=model.details.get("threshold", 0.5),
+        specificity=model.details.get("specificity"),
     )  # fmt: skip
     frame = everyone.to_frame().assign(in_training=seen.trained_on)
     frame["label"] = frame["label"].where(truth >= 0)
+    amounts, typical = Amounts.of(cohort, labels.depth, scores.depth), model.details.get("typical")
+    frame["near_empty"] = amounts.flagged(typical)
+    if apart := drift(model.arrays, scores.inputs, scores.fingerprints):
+        frame = frame.assign(distance=apart.distances, outlier=apart.outliers)
+    frame = frame.assign(**(columns or {}))
     valid = (truth >= 0) & ~seen.trained_on
-    validated = everyone.subset(valid) if valid.any() else None
-    metrics = measure(validated, seed=labels.seed) if validated else {}
-    strata = {name: strata_levels(cohort.take(valid), name) for name in labels.strata if validated}
+    validated, found = None, {"predictions": frame}
+    if valid.any():
+        depths = {name: depth[valid] for name, depth in amounts.depths.items()}
+        known = replace(cohort, tables=()).take(valid)
+        validated = _Validation(model, known, everyone.subset(valid), depths, labels)
+        if validated.checks:
+            found["confounding"] = confounding.to_frame(validated.checks)
     digest = hashlib.sha256(model.to_bytes()).hexdigest()
     settings = {**settings, **vars(labels), "group": group, "model_sha256": digest}
-    data = frame.to_csv(), repr(strata)
+    strata = validated and [list(levels) for levels in validated.strata.values()]
+    data = [table.to_csv() for table in found.values()], repr(strata)
     summary = f"Scored {counted(len(truth), 'sample')} with a fixed {model.assay} model."
     if labels.label:
         summary += (
             f" {valid.sum():,} of them have a label and are new to the model, and validate it."
         )
+    warnings = [
+        *scores.warnings,
+        *_overlap_warnings(cohort, seen),
+        *(validated.warnings if validated else ()),
+        *amounts.warnings(typical),
+        *(apart.warnings(cohort.samples) if apart else ()),
+    ]
     resources = Resources(device="cpu")
     with start_run(
         "predict", settings, cohort.inputs, data, resources=resources, out=out, force=force
@@ -104,12 +181,16 @@ def report_scores(
             summary=summary,
             samples=len(truth),
             features=scores.features,
-            sections=partial(_sections, everyone, validated, metrics, strata, labels.seed),
-            metrics=metrics,
-            tables={"predictions": frame},
-            warnings=[*scores.warnings, *_overlap_warnings(cohort, seen)],
+            sections=partial(_sections, model, everyone, validated, amounts, apart, sections),
+            metrics=validated.metrics if validated else {},
+            tables=found | dict(tables or {}),
+            warnings=warnings,
             notes=[*notes, *([note] if note else []), *scores.notes],
-            extra={"validated": int(valid.sum()), "in_training": int(seen.trained_on.sum())},
+            extra={
+                "validated": int(valid.sum()),
+                "in_training": int(seen.trained_on.sum()),
+                "drift": apart and apart.record(),
+            },
         )
 
 
@@ -171,21 +252,47 @@ def _overlap_warnings(cohort: Cohort, seen: Overlap) -> list[str]:
 
 
 def _sections(
+    model: Model,
     everyone: Predictions,
-    validated: Predictions | None,
-    metrics: Mapping[str, Estimate],
-    strata: Mapping[str, pd.Categorical],
-    seed: int,
+    validated: _Validation | None,
+    amounts: Amounts,
+    apart: Drift | None,
+    own: Callable[[], Sequence["Section"]],
 ) -> list["Section"]:
-    from oncokit.report.sections import calls_section, performance_section, scores_section
+    from oncokit.report import checks, sections
+    from oncokit.report.frame import Section
+    from oncokit.report.methods import write_up
     from oncokit.report.strata import strata_section
 
-    if validated is not None:
-        return [
-            performance_section(validated, metrics, seed),
-            strata_section(validated, strata, paired=validated.grouped, seed=seed),
-        ]
-    if not everyone.binary:
-        return [calls_section(everyone)]
-    case = everyone.classes[1]
-    return [scores_section(everyone.samples, everyone.scores[0], case, everyone.threshold)]
+    typical, distances = model.details.get("typical"), checks.drift_section(apart, everyone.samples)
+    empty = Section("Nearly empty samples", checks.near_empty_blocks(amounts, typical))
+    if validated is None:
+        scores = everyone.samples, everyone.scores[0], everyone.classes[1], everyone.threshold
+        first = (
+            sections.scores_section(*scores)
+            if everyone.binary
+            else sections.calls_section(everyone)
+        )
+        return [first, *own(), distances, empty]
+    predictions, metrics, labels = validated.predictions, validated.metrics, validated.labels
+    opening = (
+        f"A fixed {model.assay} model scored each sample by itself, with nothing refitted or "
+        "recalibrated. Samples that shared data or a patient with the training cohort were left "
+        "out of the validation."
+    )
+    answers = {"12f, 12g": opening} | ({"16, 20c": f"See {distances.title}."} if apart else {})
+    prevalence, trained_at = labels.prevalence, model.details.get("share_of_cases")
+    return [
+        sections.performance_section(predictions, metrics, labels.seed),
+        strata_section(predictions, validated.strata, predictions.grouped, seed=labels.seed),
+        *own(),
+        distances,
+        checks.confounding_section(validated.checks, predictions.binary, amounts, typical)
+        if validated.checks
+        else empty,
+        checks.calibration_section(predictions, metrics, prevalence, labels.seed, trained_at),
+        *write_up(
+            opening, predictions, metrics, validated.checks, strata=list(validated.strata),
+            prevalence=prevalence, seed=labels.seed, answers=answers,
+        ),
+    ]  # fmt: skip

@@ -11,6 +11,7 @@ from oncokit.stats.agreement import confusion
 from oncokit.stats.estimate import Estimate
 from oncokit.validate import performance
 from oncokit.validate.predictions import Predictions
+from oncokit.validate.thresholds import widened
 
 _LISTED_SAMPLES = 500
 _HISTOGRAM_SAMPLES = 5
@@ -23,7 +24,7 @@ def performance_section(
     counts = confusion(predictions.labels, predictions.predicted, len(predictions.classes))
     build = _two_classes if predictions.binary else _many_classes
     blocks = build(predictions, metrics, counts.mean(axis=0), seed)
-    return Section("Performance", [*blocks, Paragraph(_interval_methods(predictions, metrics))])
+    return Section("Performance", blocks)
 
 
 def scores_section(
@@ -34,11 +35,11 @@ def scores_section(
     called = scores > threshold
     if len(samples) == 1:
         side = "above" if called[0] else "not above"
-        opening = f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {threshold:g}."
+        opening = f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {threshold:.3g}."
     else:
         opening = (
             f"{called.sum():,} of {len(samples):,} samples score above the threshold of "
-            f"{threshold:g}."
+            f"{threshold:.3g}."
         )
     blocks: list[Block] = [
         Paragraph(
@@ -98,6 +99,8 @@ def _two_classes(
         lost = ("sensitivity", "specificity")[int(present[0])]
         text = f"All samples are {classes[int(present[0])]}, so there is no {lost} and no AUC."
         blocks.append(Paragraph(text))
+    if predictions.specificity and "specificity" in metrics:
+        blocks.append(Paragraph(_threshold_text(predictions, metrics)))
     band = performance.roc(predictions, seed=seed)
     if band is not None and "auc" in metrics:
         within = "" if predictions.studies is None else " within studies"
@@ -112,7 +115,7 @@ def _two_classes(
     blocks.append(Plot("thresholds", figures.threshold_figure(curves, threshold), caption))
     scores = predictions.scores.mean(axis=0)
     figure = figures.distribution_figure(scores, predictions.labels, classes, classes[1], threshold)
-    caption = f"Scores by true class. The vertical line is the threshold, {threshold:g}."
+    caption = f"Scores by true class. The vertical line is the threshold, {threshold:.3g}."
     blocks += [
         Plot("scores", figure, caption + tables.averaging(predictions, "Scores")),
         tables.metrics_table(metrics),
@@ -120,9 +123,36 @@ def _two_classes(
     ]
     if predictions.studies is not None:
         rows = performance.per_study(predictions, seed=seed)
-        caption = "Each study, scored by a model trained on the others."
+        rows = widened(rows, predictions, pd.Categorical(predictions.studies), seed)
+        caption = (
+            "Each study, scored by a model trained on the others. A new study may fall outside "
+            "these intervals."
+        )
         blocks.append(tables.breakdown_table(predictions, rows, "Study", caption))
     return blocks
+
+
+def _threshold_text(predictions: Predictions, metrics: Mapping[str, Estimate]) -> str:
+    aim = f"for a specificity of {predictions.specificity:g}"
+    if (own := predictions.thresholds) is None:
+        return (
+            f"The threshold, {predictions.threshold:.3g}, was fixed in training {aim}. Here it "
+            f"gives {metrics['specificity']}."
+        )
+    text = (
+        f"Each fold learned its threshold {aim} from its training samples alone (from "
+        f"{own.min():.3g} to {own.max():.3g}). On held-out samples the specificity was "
+        f"{metrics['specificity']}, and the sensitivity {metrics['sensitivity']}; that interval "
+        "includes the threshold's noise. The saved model's threshold, which the figures mark, is "
+        f"{predictions.threshold:.3g}."
+    )
+    if read := metrics.get("sensitivity_read_off_roc"):
+        text += (
+            f" Papers often read sensitivity off the test ROC curve instead, which gives {read}. "
+            "That threshold is chosen on the test samples, and its Clopper-Pearson interval is too "
+            "narrow."
+        )
+    return text
 
 
 def _many_classes(
@@ -139,34 +169,3 @@ def _many_classes(
         studies = pd.Categorical(predictions.studies)
         blocks.append(tables.accuracy_table(predictions, studies, "Study", seed))
     return blocks
-
-
-def _interval_methods(predictions: Predictions, metrics: Mapping[str, Estimate]) -> str:
-    sentences = []
-    if predictions.repeats > 1:
-        sentences.append(
-            f"Metrics are computed in each of {predictions.repeats} repeats and averaged."
-        )
-    if predictions.grouped:
-        groups = tables.plural(len(np.unique(predictions.groups)), "group")
-        sentences.append(
-            f"Intervals come from a Bayesian bootstrap of whole groups ({groups}), or for a "
-            "proportion with one sample per group from the Clopper-Pearson method."
-        )
-    else:
-        rest = ", and others come from a Bayesian bootstrap of samples" * ("kappa" in metrics)
-        sentences.append(f"Intervals of proportions are Clopper-Pearson{rest}.")
-    if predictions.refitted and "auc" in metrics:
-        sentences.append(
-            "Resampling held-out scores misses the noise of refitting, so the AUC's standard error "
-            f"and the ROC band are widened {performance.REFIT_WIDENING:g}-fold."
-        )
-    if predictions.refitted:
-        which = "The other intervals" if "auc" in metrics else "They"
-        sentences.append(f"{which} treat the fitted models as fixed, and may be too narrow.")
-    if predictions.studies is not None and "auc" in metrics:
-        sentences.append(
-            "The AUC compares cases with controls of the same study only. Intervals describe "
-            "these studies; a new study may fall outside them."
-        )
-    return " ".join(sentences)

@@ -12,6 +12,7 @@ from oncokit.report.frame import Block, Plot, Section, Table
 from oncokit.stats.intervals import mean_interval
 from oncokit.validate.performance import per_level
 from oncokit.validate.predictions import Predictions
+from oncokit.validate.thresholds import widened
 
 _DRAWN_LEVELS = 40
 _ALL_PAIRS_LEVELS = 4
@@ -23,21 +24,24 @@ def strata_section(
     paired: bool = False,
     *,
     seed: int = 0,
+    tabulated: Mapping[str, pd.Categorical] | None = None,
 ) -> Section:
     """Scores and detections by the levels of each column, given in the order of the samples.
 
     With `paired`, a column whose level varies within groups also gets lines that join each group's
     scores, and a table of the differences. With many classes, each level gets its accuracy.
+    Columns in `tabulated` get no figure.
     """
     blocks: list[Block] = []
-    for column, values in strata.items():
+    for column, values in {**strata, **(tabulated or {})}.items():
         levels = _complete(values)
         if not predictions.binary:
             blocks.append(tables.accuracy_table(predictions, levels, column, seed))
             continue
         differences = _differences(predictions, levels, column) if paired else None
-        blocks.append(_scores(predictions, levels, column, paired=differences is not None))
-        rows = per_level(predictions, levels, seed=seed)
+        if column in strata:
+            blocks.append(_scores(predictions, levels, column, paired=differences is not None))
+        rows = widened(per_level(predictions, levels, seed=seed), predictions, levels, seed)
         caption = f"Results by {column}."
         if any(row.auc and not row.controls for row in rows.values()):
             caption += " The AUC of a level that holds only cases is against all controls."

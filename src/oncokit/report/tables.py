@@ -34,7 +34,10 @@ def calls_table(predictions: Predictions, counts: np.ndarray) -> Table:
         if row.any()
     ]
     columns = ["True class", f"Called {case}", f"Called {control}", "Total"]
-    caption = f"Calls: a sample is called {case} when it scores above {predictions.threshold:g}."
+    cut = (
+        f"{predictions.threshold:.3g}" if predictions.thresholds is None else "its fold's threshold"
+    )
+    caption = f"Calls: a sample is called {case} when it scores above {cut}."
     return Table(pd.DataFrame(rows, columns=columns), caption + averaging(predictions, "Counts"))
 
 

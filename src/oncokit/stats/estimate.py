@@ -1,10 +1,23 @@
 """A figure with its confidence interval."""
 
+import math
 from dataclasses import dataclass
 
 TAIL = 0.025  # every interval is two-sided at 95%
 
-_LABELS = {"auc": "AUC", "mean_auc": "Mean AUC over studies", "kappa": "Cohen's kappa"}
+_LABELS = {
+    "auc": "AUC",
+    "mean_auc": "Mean AUC over studies",
+    "kappa": "Cohen's kappa",
+    "brier": "Brier score",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "sensitivity_read_off_roc": "Sensitivity read off the test ROC",
+    "auc_within_cancer": "AUC within a cancer",
+    "auc_cancer_alone": "AUC of cancer type alone",
+    "auc_gain_mirna": "AUC added by miRNA",
+    "auc_gain_treatment": "AUC added by treatment",
+}
 
 
 def metric_label(name: str) -> str:
@@ -27,10 +40,26 @@ class Estimate:
         """Apply `spec` to all three numbers: `0.87 (0.79 to 0.93)`."""
         if self.low is None or self.high is None:
             return format(self.value, spec or "z.2g")  # a p-value must not round to 0.00
-        spec = spec or "z.2f"
+        spec = spec or self.precision
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+    @property
+    def precision(self) -> str:
+        """A format with enough decimals to tell the limits apart."""
+        narrow = self.low is not None and self.high is not None and self.high - self.low < 0.05
+        return "z.3f" if narrow else "z.2f"
 
     @classmethod
     def within(cls, value: float, low: float, high: float) -> "Estimate":
         """Plain floats, with the limits moved out to the value if they missed it."""
         return cls(float(value), float(min(low, value)), float(max(high, value)))
+
+
+def percent(share: "float | Estimate") -> str:
+    """With two figures of the share or of its complement, whichever is less: 0.52%, 99.96%."""
+    if isinstance(share, Estimate):
+        value, low, high = (percent(part or 0) for part in vars(share).values())
+        return value if share.low is None else f"{value} ({low[:-1]} to {high[:-1]})"
+    least = 100 * min(share, 1 - share)
+    decimals = min(1 - math.floor(math.log10(least)), 6) if least > 0 else 0
+    return f"{round(100 * share, decimals):.10g}%"

@@ -12,7 +12,8 @@ class Predictions:
     """Class probabilities for labelled samples that the model had not seen.
 
     With two classes, class 1 is the case, and a sample is called a case when its probability is
-    above `threshold`. With more, it is called the likeliest class.
+    above `threshold`. With more, it is called the likeliest class. Where thresholds were learned
+    for a `specificity`, each fold's own make the calls, and `threshold` is the final model's.
     """
 
     samples: tuple[str, ...]
@@ -24,6 +25,8 @@ class Predictions:
     studies: np.ndarray | None = None  # (samples,) names, when whole studies were held out
     refitted: bool = True  # cross-validation, as against one fixed model on a new cohort
     threshold: float = 0.5
+    thresholds: np.ndarray | None = None  # (repeats, samples)
+    specificity: float | None = None
 
     def __post_init__(self) -> None:
         count, repeats = len(self.samples), len(self.probabilities)
@@ -33,6 +36,7 @@ class Predictions:
             "probabilities": (repeats, count, len(self.classes)),
             "folds": (repeats, count),
             "studies": (count,),
+            "thresholds": (repeats, count),
         }
         for name, shape in shapes.items():
             array = getattr(self, name)
@@ -66,7 +70,8 @@ class Predictions:
     def predicted(self) -> np.ndarray:
         """(repeats, samples): indices into `classes`."""
         if self.binary:
-            return (self.scores > self.threshold).astype(np.int64)
+            cut = self.threshold if self.thresholds is None else self.thresholds
+            return (self.scores > cut).astype(np.int64)
         return self.probabilities.argmax(axis=-1)
 
     def subset(self, keep: np.ndarray) -> "Predictions":
@@ -79,6 +84,7 @@ class Predictions:
             probabilities=self.probabilities[:, keep],
             folds=self.folds[:, keep],
             studies=None if self.studies is None else self.studies[keep],
+            thresholds=None if self.thresholds is None else self.thresholds[:, keep],
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -93,4 +99,5 @@ class Predictions:
                 "predicted": names[self.predicted.ravel()],
                 "probability": self.scores.ravel(),
             }
+            | ({} if self.thresholds is None else {"threshold": self.thresholds.ravel()})
         )

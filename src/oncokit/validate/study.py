@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups, strata_levels
 from oncokit.io.spelling import listed
 from oncokit.stats.estimate import Estimate
+from oncokit.validate import calibration, confounding, thresholds
+from oncokit.validate.depth import Amounts
 from oncokit.validate.loop import Job, Procedure, cross_validate
 from oncokit.validate.performance import measure
 from oncokit.validate.permutation import MOST_PERMUTATIONS, PermutationTest, permutation_test
@@ -33,6 +36,9 @@ class Protocol:
     strata: str | Sequence[str] = ()
     permutations: int = 0
     seed: int = 0
+    specificity: float | None = None
+    prevalence: float | None = None
+    depth: str | None = None
 
     def __post_init__(self) -> None:
         Scheme.parse(self.cv)
@@ -41,12 +47,18 @@ class Protocol:
             raise UsageError(
                 f"--permutations takes 0 to {MOST_PERMUTATIONS:,}, not {self.permutations:,}."
             )
+        if self.specificity is not None and not 0 < self.specificity < 1:
+            raise UsageError(
+                f"--specificity is between 0 and 1, such as 0.95, not {self.specificity}."
+            )
+        calibration.check_prevalence(self.prevalence)
 
     @property
     def columns(self) -> list[str]:
         """The annotations that these options name."""
         group = None if str(self.group).lower() == "none" else self.group
-        return [name for name in (group, Scheme.parse(self.cv).by, *self.strata) if name]
+        named = group, Scheme.parse(self.cv).by, *self.strata, self.depth
+        return [name for name in named if name]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +73,21 @@ class Study:
     group_ids: np.ndarray
     studies: tuple[str, ...]
     strata: dict[str, pd.Categorical]
+    amounts: Amounts
 
     @classmethod
     def of(
-        cls, cohort: Cohort, labels: np.ndarray, classes: Sequence[str], protocol: Protocol
-    ) -> "Study":
-        """Checks that the cohort can be validated this way."""
+        cls, cohort: Cohort, labels: np.ndarray, classes: Sequence[str], protocol: Protocol,
+        depth: np.ndarray | None = None,
+    ) -> "Study":  # fmt: skip
+        """Checks that the cohort can be validated this way.
+
+        `depth` is each sample's number of reads, where the tables' totals do not give it.
+        """
+        if len(classes) > 2 and (protocol.specificity or protocol.prevalence):
+            raise UsageError(
+                f"--specificity and --prevalence need two classes, and there are {len(classes)}."
+            )
         scheme = Scheme.parse(protocol.cv)
         ids, group, note = find_groups(cohort, protocol.group)
         names: tuple[str, ...] = ()
@@ -83,9 +104,27 @@ class Study:
         seed = seed_for(protocol.seed, cohort.samples)
         design = Design(labels.astype(np.int64), pd.factorize(ids)[0], scheme, seed, studies)
         design.check(classes, names)
+        spread = design.groups_per_class
+        if protocol.specificity and spread.min() < thresholds.FEWEST_GROUPS:
+            raise DataError(
+                f"A threshold for --specificity is learned on inner folds, which need "
+                f"{thresholds.FEWEST_GROUPS} {'groups' if group else 'samples'} of each class. "
+                f"'{classes[spread.argmin()]}' has {spread.min()}."
+            )
         strata = {name: strata_levels(cohort, name) for name in protocol.strata}
         cohort = cohort.with_notes(note) if note else cohort
-        return cls(cohort, tuple(classes), protocol, design, group, ids, names, strata)
+        amounts = Amounts.of(cohort, protocol.depth, depth)
+        return cls(cohort, tuple(classes), protocol, design, group, ids, names, strata, amounts)
+
+    @property
+    def depths(self) -> dict[str, np.ndarray]:
+        return self.amounts.depths
+
+    @cached_property
+    def suspects(self) -> dict[str, pd.Categorical]:
+        """The columns to check for confounding. One that is held out by --cv cannot confound."""
+        columns = self.strata | confounding.technical_columns(self.cohort, self.classes)
+        return {k: v for k, v in columns.items() if k != self.design.scheme.by}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -96,12 +135,15 @@ class Study:
     def identity(self) -> object:
         """Everything here that can change a result, for the run's key."""
         design = self.design
-        strata = [list(map(str, levels)) for levels in self.strata.values()]
+        strata = [
+            list(map(str, levels)) for levels in (*self.strata.values(), *self.suspects.values())
+        ]
         return (
             repr((self.cohort.samples, self.classes, strata)),
             design.labels,
             design.groups,
             design.studies,
+            self.depths,
         )
 
     @property
@@ -127,7 +169,15 @@ class Study:
         if len(self.classes) == 2 and (least := self.design.groups_per_class.min()) < _FEW:
             unit = "groups" if self.group else "samples"
             found.append(f"One class has only {least} {unit}, so every figure is very uncertain.")
-        return found
+        if target := self.protocol.specificity:
+            controls = int((self.design.fold(0).labels == 0).sum())
+            if controls < (needed := thresholds.controls_needed(target)):
+                found.append(
+                    f"A specificity of {target:g} takes {needed:,} controls in training, and a "
+                    f"fold has {controls:,}. The threshold is the highest control's score, which "
+                    f"gives about {controls / (controls + 1):.3f}."
+                )
+        return found + self.amounts.warnings()
 
     def methods(self) -> str:
         """The validation, in sentences for a paper."""
@@ -138,6 +188,14 @@ class Study:
                 " Training samples were dropped at random until every fold had the same number of "
                 "each class, which removes the bias of pooling folds."
             )
+        if target := self.protocol.specificity:
+            text += (
+                f" Each fold's threshold was set for a specificity of {target:g} on the controls' "
+                "held-out scores in an inner cross-validation of its training part; the final "
+                "model's was set on those of the outer one."
+            )
+        elif len(self.classes) == 2:
+            text += " A score above 0.5, a threshold fixed in advance, was a positive call."
         if self.protocol.permutations:
             text += (
                 f" The whole procedure was rerun on {self.protocol.permutations:,} permutations of "
@@ -170,6 +228,24 @@ class Evaluation:
     metrics: dict[str, Estimate]
     summaries: list[Arrays]
     permutations: PermutationTest | None
+    study: Study
+
+    @cached_property
+    def checks(self) -> list[confounding.Check]:
+        """How far each of the study's suspect columns, and depth, could explain the result."""
+        study = self.study
+        seed = study.protocol.seed
+        return confounding.confounding(self.predictions, study.suspects, study.depths, seed)
+
+    @property
+    def model_details(self) -> dict[str, Any]:
+        """What the final model must keep for `predict`, to go among its details."""
+        details: dict[str, Any] = {"typical": self.study.amounts.medians}
+        if (predictions := self.predictions).binary:
+            details["threshold"] = predictions.threshold
+            details["specificity"] = predictions.specificity
+            details["share_of_cases"] = float(predictions.labels.mean())
+        return details
 
     @property
     def permutation_count(self) -> int:
@@ -182,14 +258,23 @@ class Evaluation:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The null distribution, where there is one."""
-        if not (test := self.permutations):
-            return {}
-        numbers = np.arange(len(test.null)) + 1
-        return {"permutations": pd.DataFrame({"permutation": numbers, test.metric: test.null})}
+        """The checks for confounding and the null distribution, where there are any."""
+        tables = {"confounding": confounding.to_frame(self.checks)} if self.checks else {}
+        if test := self.permutations:
+            numbers = np.arange(len(test.null)) + 1
+            tables["permutations"] = pd.DataFrame({"permutation": numbers, test.metric: test.null})
+        return tables
 
     @property
     def warnings(self) -> list[str]:
+        return [
+            *self._chance_warnings,
+            *confounding.warnings(self.checks, self.predictions.binary),
+            *thresholds.warnings(self.predictions, self.metrics),
+        ]
+
+    @property
+    def _chance_warnings(self) -> list[str]:
         area = self.metrics.get("auc")
         if self.permutations:
             p = self.permutations.p
@@ -203,14 +288,27 @@ class Evaluation:
         return []
 
 
+def assess(predictions: Predictions, prevalence: float | None, seed: int) -> dict[str, Estimate]:
+    """The metrics of `measure`, with those of calibration and of a learned threshold."""
+    metrics = measure(predictions, seed=seed)
+    if predictions.thresholds is not None and (target := predictions.specificity):
+        found = metrics["sensitivity"]
+        metrics["sensitivity"] = thresholds.with_threshold_noise(found, predictions, seed)
+        metrics["sensitivity_read_off_roc"] = thresholds.read_off_roc(predictions, target)
+    return metrics | calibration.usefulness(predictions, metrics, prevalence, seed)
+
+
 def evaluate(procedure: Procedure, study: Study, runner: Runner) -> Evaluation:
     """Cross-validate, measure, and run the permutation test if one was asked for."""
     job, protocol = Job(procedure, study.design), study.protocol
     validation = cross_validate(job, runner)
     predictions = study.predictions(validation.probabilities)
-    metrics = measure(predictions, seed=protocol.seed)
+    if target := protocol.specificity:
+        learned = thresholds.fold_thresholds(job, target, runner)
+        predictions = thresholds.with_thresholds(predictions, target, learned)
+    metrics = assess(predictions, protocol.prevalence, protocol.seed)
     test = None
     if protocol.permutations:
         test = permutation_test(job, validation.probabilities, protocol.permutations, runner)
         metrics["permutation_p"] = Estimate(test.p)
-    return Evaluation(job, predictions, metrics, validation.summaries, test)
+    return Evaluation(job, predictions, metrics, validation.summaries, test, study)

@@ -38,13 +38,15 @@ def predict(
     group: str | None = None,
     strata: str | Sequence[str] = (),
     seed: int = 0,
+    prevalence: float | None = None,
+    depth: str | None = None,
     out: str | Path | None = None,
     force: bool = False,
 ) -> Result:
     """`absent` says what a feature that the tables do not list is: "zero" or "unmeasured"."""
     if absent not in ("zero", "unmeasured"):
         raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
-    labels = Labels(label, case, control, group, strata, seed)
+    labels = Labels(label, case, control, group, strata, seed, prevalence, depth)
     cohort = load_cohort(
         tables, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
         rank=rank or model.details["rank"], named=labels.columns, rename=feature_map,

@@ -74,7 +74,7 @@ def sections(
 ) -> list["Section"]:
     from oncokit.assays.microbiome.figures import effects_figure, pca_figure
     from oncokit.report.frame import Block, Paragraph, Plot, Section, Table
-    from oncokit.report.validation import validation_sections
+    from oncokit.report.validation import methods_sections, validation_sections
 
     sizes = [len(fold["selected"]) for fold in evaluation.summaries]
     kept = np.median([fold["kept"] for fold in evaluation.summaries])
@@ -109,7 +109,7 @@ def sections(
     return [
         *validation_sections(study, evaluation),
         Section("Signature", blocks),
-        Section("Methods", [Paragraph(_methods(study, settings))]),
+        *methods_sections(study, evaluation, _methods(study, settings)),
     ]
 
 
@@ -122,7 +122,7 @@ def _methods(study: Study, settings: Mapping[str, Any]) -> str:
         "percentile of variance were dropped. L2-penalised logistic regression "
         f"(C = {settings['c']:g}) was fitted to {settings['bootstraps']:,} bootstrap resamples of "
         f"{unit}, stratified by class. Features whose 95% percentile interval excluded zero were "
-        "refitted, and that model scored the held-out samples; a probability above 0.5 is a "
-        f"positive call. {study.methods()} The method follows “The salivary metatranscriptome as "
+        "refitted, and that model scored the held-out samples. "
+        "The method follows “The salivary metatranscriptome as "
         "an accurate diagnostic indicator of oral cancer”."
     )

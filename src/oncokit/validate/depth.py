@@ -1,0 +1,103 @@
+"""How much was measured in each sample, and which samples hold almost nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from oncokit.errors import DataError
+from oncokit.io.annotations import column_of
+from oncokit.io.cohort import Cohort
+from oncokit.io.spelling import counted, listed
+from oncokit.io.table import Table
+
+NEAR_EMPTY = 0.05  # of the median depth
+NEAR_BARE = 0.1  # of the median number of features detected
+
+
+@dataclass(frozen=True, eq=False)
+class Amounts:
+    """Per sample, by name: `depths` (NaN where unknown), and numbers of features `detected`."""
+
+    samples: tuple[str, ...]
+    depths: dict[str, np.ndarray]
+    detected: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, cohort: Cohort, column: str | None, known: np.ndarray | None = None) -> "Amounts":
+        """Depth is `column`, or else `known`, or else the total of each table of counts."""
+        if column is not None:
+            return cls(cohort.samples, {"depth": _numbers(cohort, column)}, {})
+        if known is not None:
+            return cls(cohort.samples, {"depth": np.asarray(known, dtype=np.float64)}, {})
+        depths, detected = {}, {}
+        for table in cohort.tables:
+            where = f" in {table.name}" * (len(cohort.tables) > 1)
+            cells = table.values.data if table.is_sparse else table.values
+            if (cells < 0).any():
+                continue
+            detected[f"number of features detected{where}"] = (table.values > 0).sum(axis=1)
+            if (totals := _total_counts(table)) is not None:
+                depths[f"depth{where}"] = totals
+        return cls(cohort.samples, depths, detected)
+
+    @property
+    def medians(self) -> dict[str, float]:
+        return {name: float(np.nanmedian(v)) for name, v in (self.depths | self.detected).items()}
+
+    def near_empty(self, typical: Mapping[str, float] | None = None) -> dict[str, np.ndarray]:
+        """A mask for each reason that applies. `typical` medians, from training, come first."""
+        medians = self.medians | dict(typical or {})
+        masks = {
+            f"under {share:.0%} of the median {name} ({medians[name]:,.0f})": (
+                values < share * medians[name]
+            )
+            for share, amounts in ((NEAR_EMPTY, self.depths), (NEAR_BARE, self.detected))
+            for name, values in amounts.items()
+        }
+        return {reason: mask for reason, mask in masks.items() if mask.any()}
+
+    def flagged(self, typical: Mapping[str, float] | None = None) -> np.ndarray:
+        """Which samples are nearly empty."""
+        return np.any([np.zeros(len(self.samples)), *self.near_empty(typical).values()], axis=0)
+
+    def warnings(self, typical: Mapping[str, float] | None = None) -> list[str]:
+        if not (masks := self.near_empty(typical)):
+            return []
+        names = np.array(self.samples, dtype=object)[self.flagged(typical)]
+        return [
+            f"{counted(len(names), 'sample')} {'is' if len(names) == 1 else 'are'} nearly empty, "
+            f"with {' or '.join(masks)}: {listed(names, 4)}. Such a sample's score means little; "
+            "consider leaving it out."
+        ]
+
+
+def _total_counts(table: Table) -> np.ndarray | None:
+    """None unless the table holds whole numbers, some of them above 1."""
+    values = table.values
+    if table.is_sparse:
+        values = values.copy()
+        cells = values.data = np.nan_to_num(values.data)
+    else:
+        cells = values = np.nan_to_num(values) if np.isnan(values.sum()) else values
+    if cells.max(initial=0) <= 1 or (cells != np.rint(cells)).any():
+        return None
+    return values.sum(axis=1)
+
+
+def _numbers(cohort: Cohort, name: str) -> np.ndarray:
+    cells = column_of(cohort.annotations, name)
+    # A depth is a whole number, so a separator before each three digits groups thousands.
+    grouped = cells.str.fullmatch(r"\d{1,3}(([, ']\d{3})+|(\.\d{3}){2,})", na=False)
+    plain = cells.mask(grouped, cells.str.replace(r"\D", "", regex=True))
+    numbers = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    bad = cells.notna().to_numpy() & ~(np.isfinite(numbers) & (numbers >= 0))
+    if bad.any():
+        raise DataError(
+            f"--depth {name}: sample '{cells.index[bad][0]}' has '{cells[bad].iloc[0]}', which is "
+            "not a number of reads. Correct it, or leave the cell empty."
+        )
+    if np.isnan(numbers).all():
+        raise DataError(f"No sample has a value in '{name}'. Check --depth and the metadata.")
+    return numbers
