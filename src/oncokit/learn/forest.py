@@ -36,7 +36,7 @@ def grow_forest(
 
     x: (samples, features), dense and finite; y: codes under `classes`, on the host.
     """
-    present, codes = np.unique(y, return_inverse=True)
+    present, codes = np.unique(np.asarray(y, np.int64), return_inverse=True)
     x, codes = x.astype(np.float32, copy=False), codes.astype(np.int32)
     if engine == "batched":
         parts = _grow(x, codes, seed, trees, min_leaf, threads)

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import joblib
 import numpy as np
 
-from oncokit.compute.arrays import Array, first_true, put_rows, take_rows, to_host
+from oncokit.assays.microbiome.transforms import FoldStack, Profiles, padded
+from oncokit.compute.arrays import Array, first_true, take_rows, to_host
 from oncokit.compute.site import Arrays, Site
 from oncokit.learn.bootstrap import Resampler, excludes_zero, interval, tally_signs
-from oncokit.learn.composition import Compositions
 from oncokit.learn.engines import logistic_solver
 from oncokit.learn.filters import variable_enough
 from oncokit.learn.logistic import Fits
 from oncokit.learn.predictors import two_classes
+from oncokit.learn.tuning import tune_ridge
 from oncokit.validate.loop import FoldResult, Job, Plan, Procedure, blocks
 from oncokit.validate.splits import Design, Fold
 
@@ -27,20 +27,21 @@ _DRAW_TILE = 1 << 23  # weights per fold that are held at once
 
 @dataclass(frozen=True, eq=False)
 class BootstrapSignature(Procedure):
-    """tables: (samples, features) each, dense or sparse, and each its own composition."""
+    """tables: see `Profiles`. With `c` None, each fold takes its tuned ridge's penalty."""
 
     tables: Sequence[Any]
-    c: float = 1.0
+    c: float | None = 1.0
     bootstraps: int = 1000
     engine: str = "batched"
-    token: str = field(init=False)
+    transform: str = "clr"
+    profiles: Profiles = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "token", joblib.hash(self.tables))
+        object.__setattr__(self, "profiles", Profiles(self.tables, self.transform))
 
     def plan(self, design: Design, device: str) -> Plan:
         samples = len(design.labels)
-        features = sum(table.shape[1] for table in self.tables)
+        features = self.profiles.features
         rank = min(samples, features)
         draws = min(self.bootstraps, _DRAW_TILE // samples)
         needs = 20 * samples * features + 100 * samples * draws + 700 * features + 40 * rank**2
@@ -73,7 +74,7 @@ class BootstrapSignature(Procedure):
         picked, real = first_true(excludes_zero(counts, self.bootstraps) & (stack.kept >= 0))
         features = xp.where(real, take_rows(stack.kept, picked), -1)
         fits = stack.refit(features)
-        held_out = stack.ratios.dense(features, stack.test, stack.mean)
+        held_out = stack.centred(features, stack.test)
         margins = (fits.coefficients() * held_out).sum(axis=1) + fits.intercept
         # With nothing selected the fit would predict the training prevalence, which is lowest
         # just when a case is held out.
@@ -86,6 +87,7 @@ class BootstrapSignature(Procedure):
                 {
                     "selected": features[i][features[i] >= 0],
                     "kept": kept[i],
+                    "c": stack.c[i, 0],
                     "unconverged": unconverged[i],
                 },
             )
@@ -93,47 +95,28 @@ class BootstrapSignature(Procedure):
         ]
 
 
-def _padded(rows: Sequence[np.ndarray], fill: int, multiple: int = 1) -> np.ndarray:
-    width = -(-max(1, *map(len, rows)) // multiple) * multiple
-    out = np.full((len(rows), width), fill, np.int64)
-    for index, row in enumerate(rows):
-        out[index, : len(row)] = row
-    return out
-
-
-class Stack:
-    """Several folds' training data, each under its own zero replacement and filter.
-
-    `train`, `test` and `kept` (the features that pass the filter) are indices, padded with -1.
-    """
+class Stack(FoldStack):
+    """Adds `kept`, the features that pass the filter, padded with -1, and each fold's `c`."""
 
     def __init__(self, method: BootstrapSignature, folds: Sequence[Fold], site: Site) -> None:
-        xp = site.xp
-        self.method, self.site = method, site
-        data = site.load(method.token, lambda: Compositions(method.tables, xp))
-        # Rows of whole vectors spare the CPU's kernels their slow last few elements.
-        train = _padded([fold.train for fold in folds], -1, 8)
-        self.train = xp.asarray(train)
-        self.test = xp.asarray(_padded([fold.test for fold in folds], -1))
-        signs = np.where(train >= 0, 2 * _padded([fold.labels for fold in folds], 0, 8) - 1, 0)
-        self.resampler = Resampler.plan(
-            xp.asarray(method.c * signs.astype(np.float64)),
-            _padded([fold.groups for fold in folds], 0, 8),
-            np.array([fold.seed for fold in folds], np.uint64),
-        )
-        members = np.zeros((len(folds), data.samples + 1))
-        put_rows(members, train, 1.0)
-        training = xp.asarray(np.ascontiguousarray(members[:, :-1]))
-        self.replacement = data.learn(training)
-        self.ratios = data.log_ratios(self.replacement, self.test)
-        self.mean, self.variance = self.ratios.moments(training)
+        super().__init__(method.profiles, folds, site)
+        xp, self.method = site.xp, method
         varied = variable_enough(self.variance, self.replacement.seen, VARIANCE_PERCENTILE)
         kept, real = first_true(varied)
         self.kept = xp.where(real, kept, -1)
+        self.c = np.full((len(folds), 1), method.c or 0.0)
+        if method.c is None:
+            xt = self.centred(self.kept, self.train)
+            self.c[:, 0] = tune_ridge(xt, self.inner, method.engine).c
+        self.resampler = Resampler.plan(
+            xp.asarray(self.c * self.signs),
+            padded([fold.groups for fold in folds], 0, 8),
+            np.array([fold.seed for fold in folds], np.uint64),
+        )
 
     def solver(self, features: Array) -> Any:
-        xt = self.ratios.dense(features, self.train, self.mean)
-        return logistic_solver(self.method.engine, xt, self.method.c)
+        xt = self.centred(features, self.train)
+        return logistic_solver(self.method.engine, xt, self.c)
 
     def draws_at_once(self) -> int:
         tile = min(self.method.bootstraps, _DRAW_TILE // self.train.shape[1])
@@ -154,13 +137,14 @@ def final_task(job: Job, signature: np.ndarray, site: Site) -> Arrays:
     method, xp = job.procedure, site.xp
     assert isinstance(method, BootstrapSignature)
     stack = Stack(method, [job.design.everyone()], site)
-    features = xp.asarray(_padded([signature], -1))
+    features = xp.asarray(padded([signature], -1))
     fit, solver = stack.refit(features), stack.solver(features)
     spans = blocks(method.bootstraps if len(signature) else 1, stack.draws_at_once())
     draws = [solver.fit(stack.resampler.draw(span), fit) for span in spans]
     low, high = interval(xp.concatenate([fits.coefficients()[0] for fits in draws], axis=1))
     count = len(signature)
     arrays = {
+        "c": stack.c[0, 0],
         "delta": stack.replacement.delta[0],
         "mean": take_rows(stack.mean, features)[0, :count],
         "coef": fit.coefficients()[0, :count, 0],

@@ -10,6 +10,8 @@ import pandas as pd
 from oncokit.assays.microbiome.training import signature
 from oncokit.io.runfolder import open_folder
 from oncokit.io.write import delimited
+from oncokit.learn.forest import forest_contributions, grow_forest, predict_forest
+from oncokit.learn.lasso import fit_lasso
 from oncokit.learn.logistic import fit_logistic
 from oncokit.report.result import Result
 
@@ -110,4 +112,10 @@ def exercise() -> None:
         case="cancer", cv=2, bootstraps=12, device="cpu", threads=1,
     )  # fmt: skip
     y = (cohort.metadata["diagnosis"] == "cancer").to_numpy()
-    fit_logistic(np.log1p(cohort.species.to_numpy()[:, :5]), y)
+    x = np.log1p(cohort.species.to_numpy()[:, :5])
+    fit_logistic(x, y)
+    fit_lasso((x - x.mean(axis=0)).T[None], 2.0 * y[None, None] - 1, np.array([[4.0, 1.0]]))
+    x = cohort.species.to_numpy(float)
+    forest = grow_forest(x, y, seed=0, engine="batched", trees=3)
+    predict_forest(forest, x)
+    forest_contributions(forest, x, x[::-1])

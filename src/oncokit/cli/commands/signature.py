@@ -3,8 +3,14 @@ from typing import Annotated
 
 from typer import Typer
 
+from oncokit.cli import checks
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
+
+Bootstraps = Annotated[int, o.text("N", "The signature's bootstrap fits in each fold.")]
+Transform = Annotated[
+    str, o.text("NAME", "clr for counts and abundances; log or none for other measurements.")
+]
 
 
 def signature(
@@ -14,8 +20,9 @@ def signature(
     control: o.Control = None,
     out: o.Out = Path("oncokit-signature"),
     force: o.Force = False,
-    bootstraps: Annotated[int, o.text("N", "Bootstrap fits in each fold.")] = 1000,
-    c: Annotated[float, o.text("X", "Inverse strength of the L2 penalty.", "--c")] = 1.0,
+    transform: Transform = "clr",
+    bootstraps: Bootstraps = 1000,
+    c: Annotated[str, o.text("X", "Inverse strength of the L2 penalty, or auto.", "--c")] = "1",
     annotations: Annotated[Path | None, o.text("FILE", "Two columns: feature, category.")] = None,
     engine: o.Engine = "auto",
     cv: o.Cv = "loo",
@@ -24,4 +31,5 @@ def signature(
 
 
 def register(app: Typer) -> None:
-    o.add_command(app, signature, runs("signature"), o.validation, o.reading, o.compute)
+    bundles = o.validation, checks.training, o.reading, o.compute
+    o.add_command(app, signature, runs("signature"), *bundles)

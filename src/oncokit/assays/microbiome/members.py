@@ -1,0 +1,88 @@
+"""The models that `compare` knows, and how each scores samples from its plain arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from oncokit.learn.forest import forest_contributions, predict_forest
+from oncokit.learn.svm import kernel_probabilities
+
+LABELS = {
+    "ensemble": "Ensemble",
+    "signature": "Bootstrap signature",
+    "differential": "Differential features",
+    "ridge": "Ridge",
+    "lasso": "Lasso",
+    "svm": "RBF SVM",
+    "forest": "Random forest",
+    "clinical": "Clinical only",
+    "combined": "Combined",
+}
+# Half trees and half linear, since they err in different ways.
+BLEND = {"forest": 0.5, "ridge": 0.25, "lasso": 0.25}
+LINEAR = ("differential", "ridge", "lasso")
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Samples in rows. `x` is transformed and centred; `abundances` are what trees see."""
+
+    x: np.ndarray
+    abundances: np.ndarray
+    covariates: np.ndarray  # NaN where unknown
+
+
+def ingredients(name: str) -> tuple[str, ...]:
+    """The model, and all that must be fitted for it."""
+    parts = {"ensemble": tuple(BLEND), "combined": ("ensemble", *BLEND)}
+    return (name, *parts.get(name, ()))
+
+
+def log_odds(probability: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probability, 1e-3, 1 - 1e-3))
+
+
+def _margins(name: str, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+    # Row by row, not by BLAS, whose rounding would depend on the rest of the batch.
+    terms = np.ascontiguousarray(x) * arrays[f"{name}_coef"]
+    return terms.sum(axis=1) + arrays[f"{name}_intercept"]
+
+
+def probability(name: str, arrays: Arrays, inputs: Inputs) -> np.ndarray:
+    """Of the case class, (samples,)."""
+    if name in LINEAR:
+        return expit(_margins(name, arrays, inputs.x))
+    if name == "forest":
+        return predict_forest(arrays, inputs.abundances)[:, 1]
+    if name == "svm":
+        return kernel_probabilities(arrays, inputs.x / arrays["feature_scale"])[:, 1]
+    if name == "ensemble":
+        return sum(share * probability(part, arrays, inputs) for part, share in BLEND.items())
+    columns = inputs.covariates
+    if name == "combined":
+        columns = np.column_stack([columns, log_odds(probability("ensemble", arrays, inputs))])
+    return expit(_margins(name, arrays, np.nan_to_num(columns - arrays[f"{name}_mean"])))
+
+
+def explained(name: str) -> str:
+    """The model whose feature importance stands for this one's."""
+    return name if name in (*LINEAR, "forest") else "ensemble"
+
+
+def contributions(name: str, arrays: Arrays, inputs: Inputs, donors: np.ndarray) -> np.ndarray:
+    """(samples, features): how far the probability falls when one feature is made uninformative.
+
+    Trees take its value from the training abundances `donors`, and linear models its mean.
+    """
+    if name == "ensemble":
+        return sum(
+            share * contributions(part, arrays, inputs, donors) for part, share in BLEND.items()
+        )
+    if name == "forest":
+        return forest_contributions(arrays, inputs.abundances, donors)
+    margins = _margins(name, arrays, inputs.x)[:, None]
+    return expit(margins) - expit(margins - inputs.x * arrays[f"{name}_coef"])
