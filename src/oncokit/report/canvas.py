@@ -28,6 +28,7 @@ MARKERS = ("o", "^", "s", "D", "v", "P", "X", "<")
 LINE = 0.15  # inches per line of text
 
 _VECTOR_POINTS = 2000
+_DEFAULTS = [(k, v) for k, v in mpl.rcParamsDefault.items() if k not in ("backend", "interactive")]
 _STYLE: dict[Any, Any] = {
     "font.size": FONT_SIZE,
     "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
@@ -47,11 +48,7 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def styled() -> Iterator[None]:
     """Our settings in place of the user's, which come back afterwards."""
-    changed = {
-        key: default
-        for key, default in mpl.rcParamsDefault.items()
-        if key not in ("backend", "interactive") and mpl.rcParams[key] != default
-    }
+    changed = {key: default for key, default in _DEFAULTS if mpl.rcParams[key] != default}
     with mpl.rc_context(changed | _STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         yield

@@ -119,10 +119,13 @@ def confounding_section(
             frame, caption = frame.drop(columns=frame.columns[4]), caption.partition(" Within")[0]
         blocks.append(Table(frame, caption))
     blocks += near_empty_blocks(amounts, typical)
-    if not blocks:
-        blocks.append(
-            Paragraph("Nothing was checked. Name a batch with --strata, and depth with --depth.")
-        )
+    unchecked = []
+    if {check.name for check in checks} <= amounts.depths.keys():
+        unchecked.append("No batch or clinical column was checked; --strata names one.")
+    if amounts.detected and not amounts.depths:
+        unchecked.append("The values are not counts, so depth is unknown; --depth names a column.")
+    if unchecked:
+        blocks.append(Paragraph(" ".join(unchecked)))
     return Section("Confounding", blocks)
 
 
@@ -173,7 +176,7 @@ def _finding(check: Check, binary: bool) -> str:
         return f"Describes {check.only} only, so not tested"
     if check.alone is None:
         return "No values"
-    text = "Confounded with the class" if check.alarm else "No clear link"
+    text = "Linked to the class" if check.alarm else "No clear link"
     if binary and check.alarm and check.chance == 0.5:
         text += f": cases are {'deeper' if check.alone > 0.5 else 'shallower'}"
     if check.one_class:

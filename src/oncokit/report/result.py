@@ -1,8 +1,10 @@
 """What every command returns, and the files that it makes in a run folder."""
 
+import gc
 import json
 import platform
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
@@ -12,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from oncokit import __version__
-from oncokit.io.model import Model
+from oncokit.errors import UsageError
+from oncokit.io.model import Model, load_model
 from oncokit.io.runfolder import open_folder
 from oncokit.io.write import delimited
 from oncokit.stats.estimate import Estimate, metric_label
@@ -25,6 +28,18 @@ if TYPE_CHECKING:
 SCHEMA = 1
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "scikit-learn", "matplotlib")
 _HEADLINES = ("auc", "mean_auc", "sensitivity", "specificity", "ppv", "permutation_p")
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Matplotlib makes so many objects that garbage collection would take a third of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @dataclass(frozen=True)
@@ -135,6 +150,7 @@ class Result:
             "inputs": self.run.inputs,
         }
 
+    @_no_collection()
     def files(self) -> dict[str, bytes]:
         """The run folder's files. results.json comes last, so that it marks a finished run."""
         files = {f"{name}.tsv": delimited(frame) for name, frame in self.tables.items()}
@@ -153,6 +169,14 @@ class Result:
         with open_folder(out, force=force) as folder:
             folder.write(self.run.key, self.files())
         return Path(out) / "report.html"
+
+
+def model_of(source: Model | Result | str | Path) -> Model:
+    """The model itself, a result's, or the one in a file or a run folder."""
+    model = source.model if isinstance(source, Result) else source
+    if model is None:
+        raise UsageError("This result holds no model.")
+    return model if isinstance(model, Model) else load_model(model)
 
 
 def _plain(value: object) -> str:

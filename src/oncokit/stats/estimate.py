@@ -57,9 +57,10 @@ class Estimate:
 
 def percent(share: "float | Estimate") -> str:
     """With two figures of the share or of its complement, whichever is less: 0.52%, 99.96%."""
-    if isinstance(share, Estimate):
-        value, low, high = (percent(part or 0) for part in vars(share).values())
-        return value if share.low is None else f"{value} ({low[:-1]} to {high[:-1]})"
-    least = 100 * min(share, 1 - share)
-    decimals = min(1 - math.floor(math.log10(least)), 6) if least > 0 else 0
-    return f"{round(100 * share, decimals):.10g}%"
+    parts = vars(share).values() if isinstance(share, Estimate) else [share]
+    value, *limits = (100 * part for part in parts if part is not None)
+    least = next((min(x, 100 - x) for x in (value, *limits) if 0 < x < 100), 10)
+    decimals = min(1 - math.floor(math.log10(least) + 1e-9), 6)
+    if not limits:
+        return f"{round(value, decimals):.10g}%"
+    return f"{value:.{decimals}f}% ({limits[0]:.{decimals}f} to {limits[1]:.{decimals}f})"

@@ -91,7 +91,9 @@ def warnings(checks: Sequence[Check], binary: bool) -> list[str]:
         if check.one_class:
             text += f", and some of its levels hold one class: {_few(check.one_class)}"
         if check.within:
-            text += f". Among samples alike in it, the model's AUC is {check.within}."
+            text += f". Among samples alike in it, the model's AUC is {check.within}"
+        if check.within and (check.within.low or 0) > 0.5:
+            text += ", so it is not all that the model sees."
         else:
             text += ". The model may have learned that, and not the disease."
         found.append(text)

@@ -185,8 +185,8 @@ class Study:
         text = f"Performance was estimated by {self.describe()}."
         if scheme.rebalanced and len(self.classes) == 2:
             text += (
-                " Training samples were dropped at random until every fold had the same number of "
-                "each class, which removes the bias of pooling folds."
+                " Training samples were dropped at random until the class counts were alike in "
+                "all folds, which removes the bias of pooling folds."
             )
         if target := self.protocol.specificity:
             text += (
@@ -298,17 +298,23 @@ def assess(predictions: Predictions, prevalence: float | None, seed: int) -> dic
     return metrics | calibration.usefulness(predictions, metrics, prevalence, seed)
 
 
-def evaluate(procedure: Procedure, study: Study, runner: Runner) -> Evaluation:
-    """Cross-validate, measure, and run the permutation test if one was asked for."""
+def evaluate(
+    procedure: Procedure, study: Study, runner: Runner, lean: Procedure | None = None
+) -> Evaluation:
+    """Cross-validate, learn thresholds, measure, and run a permutation test, as the study asks.
+
+    `lean` gives the same probabilities with less work, and is what thresholds and permutations use.
+    """
     job, protocol = Job(procedure, study.design), study.protocol
+    again = Job(lean or procedure, study.design)
     validation = cross_validate(job, runner)
     predictions = study.predictions(validation.probabilities)
     if target := protocol.specificity:
-        learned = thresholds.fold_thresholds(job, target, runner)
+        learned = thresholds.fold_thresholds(again, target, runner)
         predictions = thresholds.with_thresholds(predictions, target, learned)
     metrics = assess(predictions, protocol.prevalence, protocol.seed)
     test = None
     if protocol.permutations:
-        test = permutation_test(job, validation.probabilities, protocol.permutations, runner)
+        test = permutation_test(again, validation.probabilities, protocol.permutations, runner)
         metrics["permutation_p"] = Estimate(test.p)
     return Evaluation(job, predictions, metrics, validation.summaries, test, study)
