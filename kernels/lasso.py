@@ -1,6 +1,6 @@
 """L1 logistic regression along a path of penalties: Newton steps by coordinate descent."""
 
-from numpy import float32, int64
+from numpy import float32, int64, uint32
 
 from oncokit.kernels.intrinsics import Array, Scalar, across, exp, fabs, least, sync, total
 from oncokit.kernels.launch import device_function, team_kernel
@@ -104,7 +104,7 @@ def path(
                 for j in range(len(xt)):
                     slope = dot(xt[j], pull)
                     if coef[j] != 0 or fabs(slope) > penalty:
-                        active[count] = j
+                        active[count] = uint32(j)
                         notes[0, count] = coef[j]
                         count += 1
                         upward = coef[j] > 0 if coef[j] != 0 else slope > 0

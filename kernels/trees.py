@@ -4,7 +4,7 @@
 A leaf has the feature -1, and its second entry is a row of `leaves`, (rows, classes).
 """
 
-from numpy import float32, float64, int64, uint64
+from numpy import float32, float64, int64, uint8, uint32, uint64
 
 from oncokit.kernels.bootstrap import GOLDEN, mix
 from oncokit.kernels.intrinsics import Array, Scalar, across, lane, least, sync
@@ -29,7 +29,7 @@ def bin_by_rank(start: int, stop: int, step: int, xt: Array, order: Array, bins:
             sample = order[feature, rank]
             if rank > 0 and xt[feature, sample] != xt[feature, order[feature, rank - 1]]:
                 current = int64(rank) * BINS // samples
-            bins[feature, sample] = current
+            bins[feature, sample] = uint8(current)
 
 
 @device_function
@@ -73,8 +73,8 @@ def best_cut(
             for k in range(len(totals)):
                 cell = where * classes + uint64(k)
                 count = int64(histogram[left + uint64(k)]) + int64(histogram[cell])
-                histogram[left + uint64(k)] = count
-                histogram[cell] = 0
+                histogram[left + uint64(k)] = uint32(count)
+                histogram[cell] = uint32(0)
                 remainder = int64(totals[k]) - count
                 size += count
                 other += remainder
@@ -84,7 +84,7 @@ def best_cut(
                 purity = float64(squares * other + others * size) / float64(size * other)
                 best = min(best, int64(where) - int64(purity * 1048576.0) * BINS)
     for k in range(len(totals)):
-        histogram[left + uint64(k)] = 0
+        histogram[left + uint64(k)] = uint32(0)
     return best
 
 
@@ -116,15 +116,15 @@ def part(
 def bag(state: Scalar, labels: Array, members: Array) -> Scalar:
     """Draw a bootstrap sample as rows of sample, label and weight, and return how many rows."""
     for sample in range(len(labels)):
-        members[sample, 2] = 0
+        members[sample, 2] = uint32(0)
     for _pick in range(len(labels)):
         state += GOLDEN
-        members[below(state, len(labels)), 2] += 1
+        members[below(state, len(labels)), 2] += uint32(1)
     drawn = int64(0)
     for sample in range(len(labels)):
         weight = members[sample, 2]
-        members[drawn, 0] = sample
-        members[drawn, 1] = labels[sample]
+        members[drawn, 0] = uint32(sample)
+        members[drawn, 1] = uint32(labels[sample])
         members[drawn, 2] = weight
         drawn += int64(weight > 0)
     return drawn
@@ -147,10 +147,10 @@ def grow(
         nodes, counts, spans = all_nodes[tree], all_counts[tree], all_spans[tree]
         members, deck = all_members[tree], decks[tree]
         for j in across(features):
-            deck[j] = j
+            deck[j] = uint32(j)
         if lane() == 0:
-            spans[0, 0] = 0
-            spans[0, 1] = bag(seeds[tree], labels, members)
+            spans[0, 0] = uint32(0)
+            spans[0, 1] = uint32(bag(seeds[tree], labels, members))
         state = mix(seeds[tree])
         node, size = int64(0), int64(1)
         while node < size:
@@ -200,8 +200,8 @@ def grow(
                     nodes[node, 0] = feature
                     for side in range(2):
                         nodes[node, 1 + side] = size + side
-                        spans[size + side, side] = high if side else low
-                        spans[size + side, 1 - side] = middle
+                        spans[size + side, side] = uint32(high if side else low)
+                        spans[size + side, 1 - side] = uint32(middle)
             size += 2 * int64(best != NO_SPLIT)
             node += 1
         if lane() == 0:

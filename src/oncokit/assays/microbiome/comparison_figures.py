@@ -19,7 +19,7 @@ _NUMBERED = 14  # the most studies whose cells have room for a number
 
 def _short(studies: Sequence[str]) -> list[str]:
     """Without a long ending that all share."""
-    shared = len(commonprefix([name[:0:-1] for name in studies]))
+    shared = len(commonprefix([name[:0:-1] for name in studies]))  # noqa: RUF071
     ending = studies[0][len(studies[0]) - shared :].lstrip("0123456789")
     cut = len(ending) if len(ending) > 8 and len(studies) > 1 else 0
     return distinct(fit(name[: len(name) - cut], 1.4) for name in studies)

@@ -20,8 +20,9 @@ LABELS = {
     "clinical": "Clinical only",
     "combined": "Combined",
 }
-# Half trees and half linear, since they err in different ways.
-BLEND = {"forest": 0.5, "ridge": 0.25, "lasso": 0.25}
+# Trees and linear models err in different ways. A forest's probabilities spread the least, so it
+# needs more weight to have an equal say.
+BLEND = {"forest": 2 / 3, "ridge": 1 / 6, "lasso": 1 / 6}
 LINEAR = ("differential", "ridge", "lasso")
 
 Arrays = Mapping[str, np.ndarray]
