@@ -1,0 +1,138 @@
+"""`oncokit quantify`: the EM beside a plain SciPy EM over reads, and the command beside salmon."""
+
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import DATA, Timing, best, command, parser, program, row
+from scipy import sparse
+
+from oncokit.assays.quantification.simulate import Community
+from oncokit.compute.arrays import device_namespace
+from oncokit.compute.devices import cores
+from oncokit.sequence.em import TOLERANCE, fit_mixture
+from oncokit.sequence.equivalence import classify, merge
+
+READS = {"small": 1_000_000, "paper": 10_000_000, "large": 100_000_000}
+REFERENCES = {"small": 5_000, "paper": 50_000, "large": 500_000}
+PAIRS = {"small": 50_000, "paper": 400_000, "large": 4_000_000}
+STRAINS = 10
+PIECE = 250_000  # reads, which is about a million alignments
+
+
+def alignments(reads, references, bridges):
+    """Pieces of (read, reference). Strains of a species share reads by their likeness, and
+    `bridges` of all reads also align to another species, as ribosomal RNA does."""
+    rng = np.random.default_rng(0)
+    activity = rng.lognormal(0, 2, references) * (rng.random(references) < 0.5)
+    likeness = rng.beta(1, 1.5, (references // STRAINS, STRAINS)).astype(np.float32)
+    for _ in range(reads // PIECE):
+        source = rng.permutation(
+            np.repeat(np.arange(references), rng.multinomial(PIECE, activity / activity.sum()))
+        )
+        species, strain = np.divmod(source, STRAINS)
+        hit = rng.random((PIECE, STRAINS), np.float32) < likeness[species]
+        hit[np.arange(PIECE), strain] = True
+        read, other = np.nonzero(hit)
+        far = np.flatnonzero(rng.random(PIECE) < bridges)
+        elsewhere = (source[far] + STRAINS * rng.integers(1, 4, len(far))) % references
+        yield (
+            np.append(read, far).astype(np.int32),
+            np.append(species[read] * STRAINS + other, elsewhere).astype(np.int32),
+        )
+
+
+def plain_steps(matrix, counts, most):
+    """The textbook EM, to the same tolerance. Returns the reads and the steps taken."""
+    reads, transposed = np.full(matrix.shape[1], counts.sum() / matrix.shape[1]), matrix.T
+    for step in range(1, most + 1):  # noqa: B007
+        reads, before = reads * (transposed @ (counts / (matrix @ reads))), reads
+        reads[reads < 1e-100] = 0  # denormal numbers would slow it unfairly
+        if np.abs(reads - before).max() < TOLERANCE:
+            break
+    return reads, step
+
+
+def em(size, device, bridges):
+    xp, references = device_namespace(device), REFERENCES[size]
+    lengths = np.random.default_rng(1).uniform(500, 3000, references)
+    parts, collapsing, sample = [], 0.0, []
+    for index, (read, reference) in enumerate(alignments(READS[size], references, bridges)):
+        if index < 4:
+            sample.append(
+                sparse.csr_array((1 / lengths[reference], (read, reference)), (PIECE, references))
+            )
+        names = read.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # as hashed names are
+        hits = reference.astype(np.int64) << 32
+        for _ in range(1 if index else 2):  # the first call compiles
+            start = time.perf_counter()
+            part = classify(xp.asarray(names), xp.asarray(hits), cores())
+        parts = [merge([*parts, part])] if index % 8 == 7 else [*parts, part]
+        collapsing += time.perf_counter() - start
+    start = time.perf_counter()
+    classes = merge(parts).on_host()
+    columns, bounds = classes.entries >> 8, np.append(classes.firsts, len(classes.entries))
+    weights = sparse.csr_array(
+        (1 / lengths[columns], columns, bounds), (len(bounds) - 1, references)
+    )
+    collapsing += time.perf_counter() - start
+    fits = []
+    fitting = best(
+        lambda: fits.append(fit_mixture(weights, classes.counts, xp, cores())),
+        1 + (size == "small" or device == "gpu"),
+    )
+    print(
+        f"# {len(classes.counts):,} classes in {collapsing:.2f} s; {fits[0].steps:,} steps in "
+        f"{fitting.seconds:.2f} s; converged: {fits[0].converged}"
+    )
+    linked = "species linked" if bridges else "species apart"
+    job = f"Classes and EM, {READS[size]:,} reads on {references:,} references, {linked}"
+    ours = Timing(collapsing + fitting.seconds)
+    if device == "gpu":
+        return row(job, ours)
+    # Plain EM takes the same steps over classes as over reads, so they are counted on classes.
+    most = 500_000_000 // weights.nnz * 4
+    _, steps = plain_steps(weights, classes.counts, most)
+    print(f"# plain EM: {steps:,} steps{' and not yet converged' * (steps == most)}")
+    matrix = sparse.vstack(sample, format="csr")
+    each = best(lambda: plain_steps(matrix, np.ones(matrix.shape[0]), 5), 2).seconds / 5
+    theirs = Timing(each * steps * READS[size] / matrix.shape[0])
+    return row(job, ours, "SciPy EM over reads", theirs, target="10×", extrapolated=True)
+
+
+def whole(job, bam, fasta, device):
+    ours = command("quantify", bam, "--device", device)
+    if device == "gpu" or not shutil.which("salmon"):
+        return row(job, ours)
+    words = "salmon", "quant", "-t", fasta, "-l", "A", "-a", bam, "-o", "out", "-p", cores()
+    return row(job, ours, "salmon quant -a", program(*words), target="1×")
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--only", choices=("em", "command"))
+    given = options.parse_args()
+    if given.only != "command":
+        for bridges in (0, 0.002):
+            em(given.size, given.device, bridges)
+    if given.only == "em":
+        return
+    bee = DATA.absolute() / "reads/multimap/bee_viruses.bam"
+    if bee.exists() and given.device == "cpu":
+        whole("`quantify`, 10,000 real pairs on 4 viruses", bee, bee.with_suffix(".fa"), "cpu")
+    rng = np.random.default_rng(0)
+    community = Community.of(species=REFERENCES[given.size] // 20, strains=5)
+    pairs = PAIRS[given.size] // (4 if given.device == "gpu" else 1)
+    with tempfile.TemporaryDirectory() as folder:
+        bam, fasta = Path(folder, "sample.bam"), Path(folder, "references.fasta")
+        activity = rng.lognormal(0, 2, community.genomes.shape[:2])
+        bam.write_bytes(community.sample(activity, pairs, rng).bam)
+        fasta.write_bytes(community.fasta())
+        job = f"`quantify`, {10 * pairs:,} records on {len(community.names):,} references"
+        whole(job, bam, fasta, given.device)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""From alignments in any order to equivalence classes: reads that align alike, counted once."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import ModuleType
+from typing import IO
+
+import numpy as np
+
+from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.io import alignments as bam
+from oncokit.kernels import mixture as kernels
+
+LONGEST_FRAGMENT = 1 << 16
+_HELD = 1 << 20  # alignments in memory at once; the rest wait in a temporary file
+_PARTS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Class i has `counts[i]` reads, and the entries from `firsts[i]`, `sizes[i]` of them.
+
+    An entry is reference << 8 | edits beyond the read's best alignment. `edits` is twice the edits
+    per mate in the best alignment, added up over the class.
+    """
+
+    keys: Array
+    counts: Array
+    edits: Array
+    firsts: Array
+    sizes: Array
+    entries: Array
+
+    def distinct(self) -> "Classes":
+        """Equal classes added up, in the order of their keys, with no gaps among the entries."""
+        xp = namespace(self.keys)
+        order, bounds = _runs(self.keys)
+        chosen = order[bounds[:-1]]
+        sizes = self.sizes[chosen]
+        packed = _running(sizes)
+        entries = xp.empty(int(packed[-1]), np.int64)
+        kernels.pack(len(chosen), self.entries, self.firsts[chosen], packed, entries)
+        counts, edits = (xp.diff(_running(a[order])[bounds]) for a in (self.counts, self.edits))
+        return Classes(self.keys[chosen], counts, edits, packed[:-1], sizes, entries)
+
+    def on_host(self) -> "Classes":
+        return Classes(*map(to_host, vars(self).values()))
+
+
+def _running(values: Array) -> Array:
+    xp = namespace(values)
+    return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(values)])
+
+
+def _runs(keys: Array) -> tuple[Array, Array]:
+    """The order that sorts `keys`, and the bounds of the runs of equal keys in it."""
+    xp = namespace(keys)
+    order = xp.argsort(keys)
+    ordered, edge = keys[order], xp.ones(len(keys) + 1, bool)
+    edge[1:-1] = ordered[1:] != ordered[:-1]
+    return order, xp.flatnonzero(edge)
+
+
+def classify(names: Array, hits: Array, threads: int = 1) -> Classes:
+    """The classes of some reads' alignments, all of them; `hits` as `kernels.classify` takes them."""
+    xp = namespace(names)
+    order, bounds = _runs(names)
+    hits, reads = hits[order], len(bounds) - 1
+    sizes, edits, keys = (xp.empty(reads, kind) for kind in (np.int64, np.int64, np.uint64))
+    kernels.classify(reads, bounds, hits, sizes, keys, edits, threads=threads)
+    return Classes(keys, xp.ones(reads, np.int64), edits, bounds[:-1], sizes, hits).distinct()
+
+
+def merge(parts: list[Classes]) -> Classes:
+    if len(parts) == 1:
+        return parts[0]
+    xp = namespace(parts[0].keys)
+    joined = {name: xp.concatenate([vars(p)[name] for p in parts]) for name in vars(parts[0])}
+    return Classes(**joined | {"firsts": _running(joined["sizes"])[:-1]}).distinct()
+
+
+class Tally:
+    """What one pass over a file learns beside the classes.
+
+    `fragments[n]` counts reads or pairs that span n bases; `bases / mates` is a mate's mean length.
+    """
+
+    def __init__(self) -> None:
+        self.unaligned = self.bases = self.mates = 0
+        self.fragments = np.zeros(LONGEST_FRAGMENT + 1, np.int64)
+
+    def add(self, batch: bam.Alignments) -> tuple[np.ndarray, np.ndarray]:
+        """Count a batch, and return the names and hits of its alignments."""
+        flag = batch.flag
+        paired = flag & bam.PAIRED != 0
+        usable = flag & (bam.UNMAPPED | bam.FAILED | bam.SUPPLEMENTARY) == 0
+        lost = flag & (bam.UNMAPPED | bam.SECOND | bam.SECONDARY) == bam.UNMAPPED
+        self.unaligned += np.count_nonzero(lost & (~paired | (flag & bam.MATE_UNMAPPED != 0)))
+        primary = usable & (flag & bam.SECONDARY == 0)
+        self.bases += int(batch.span[primary].sum())
+        self.mates += np.count_nonzero(primary)
+        spans = np.where(paired, batch.template * (flag & bam.PROPER != 0), batch.span)[primary]
+        found = np.bincount(np.minimum(spans[spans > 0], LONGEST_FRAGMENT))
+        self.fragments[: len(found)] += found
+        detail = (flag & bam.SECOND) << 9 | batch.edits.clip(0, 0xFFFF)
+        return batch.name[usable], (batch.reference.astype(np.int64) << 32 | detail)[usable]
+
+
+def collapse(
+    batches: Iterable[bam.Alignments], xp: ModuleType = np, threads: int = 1
+) -> tuple[Classes | None, Tally]:
+    """A file's classes, on the host, or None if nothing aligned."""
+    tally, parts = Tally(), []
+    with tempfile.TemporaryFile(prefix="oncokit-") as spill:
+        for names, hits in _by_read(map(tally.add, batches), spill):
+            parts.append(classify(xp.asarray(names), xp.asarray(hits), threads))
+            if sum(len(part.keys) for part in parts) > max(_HELD, 3 * len(parts[0].keys)):
+                parts = [merge(parts)]
+    return merge(parts).on_host() if parts else None, tally
+
+
+def _by_read(
+    batches: Iterable[tuple[np.ndarray, np.ndarray]], spill: IO[bytes]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Names and hits, in shares that fit in memory and split no read."""
+    held: list[np.ndarray] = []
+    sizes: list[np.ndarray] = []  # of each part, in each run that was written
+
+    def write() -> None:
+        rows = np.concatenate(held)
+        parts = rows[:, 0].astype(np.uint8)
+        spill.write(rows.take(np.argsort(parts, kind="stable"), axis=0).data)
+        sizes.append(np.bincount(parts, minlength=_PARTS))
+        held.clear()
+
+    for names, hits in batches:
+        if len(names):
+            held.append(np.stack([names.view(np.int64), hits], axis=1))
+        if sum(map(len, held)) >= _HELD:
+            write()
+    if held and not sizes:
+        rows = np.concatenate(held)
+        yield rows[:, 0].copy(), rows[:, 1].copy()
+        return
+    if held:
+        write()
+    if not sizes:
+        return
+    ends = np.cumsum(sizes).reshape(-1, _PARTS)
+    starts = ends - sizes
+    for share in np.array_split(np.arange(_PARTS), min(ends[-1, -1] // _HELD + 1, _PARTS)):
+        pieces = []
+        for low, high in zip(starts[:, share[0]], ends[:, share[-1]], strict=True):
+            spill.seek(16 * low)
+            pieces.append(spill.read(16 * (high - low)))
+        if len(rows := np.frombuffer(b"".join(pieces), np.int64).reshape(-1, 2)):
+            yield rows[:, 0].copy(), rows[:, 1].copy()
