@@ -1,0 +1,265 @@
+"""Preprocessed spectra with their annotations: from files of spectra, or a sheet of cubes."""
+
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncokit.assays.ftir.preprocessing import Preprocessing, Source
+from oncokit.errors import DataError, UsageError
+from oncokit.io import samplesheet
+from oncokit.io.annotations import column_of, value_keys
+from oncokit.io.cohort import Cohort, MetadataInputs
+from oncokit.io.cube import Cube
+from oncokit.io.formats import open_sheet
+from oncokit.io.mapping import read_mapping
+from oncokit.io.masks import Mask, read_mask
+from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_spectra, several
+from oncokit.io.spectralist import axis_of, describe_spectra, pixel_frame
+from oncokit.io.spelling import counted, group_unit, letters, listed
+from oncokit.io.units import conversion_notes
+from oncokit.kernels.spectra import KEPT
+
+TISSUE = "tissue"  # the annotation that masks give
+FEWEST_PER_IMAGE, MOST_PER_IMAGE = 1000, 10_000  # bounds of the default
+MOST_SPECTRA = 5_000_000
+_SHEET_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options that say how spectra are read and sampled."""
+
+    metadata: MetadataInputs = None
+    id: str | None = None
+    where: Mapping[str, object] | None = None
+    units: str | None = None
+    wavenumbers: AxisInput = None
+    classes: str | Path | Mapping[Any, str] | None = None
+    per_image: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if (self.per_image or 0) < 0:
+            raise UsageError(f"--per-image takes a count, or 0 for all, not {self.per_image}.")
+
+    def generator(self, image: str) -> np.random.Generator:
+        return np.random.default_rng([abs(self.seed), zlib.crc32(image.encode())])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """spectra: (wavenumbers, the cohort's samples). `label` is the column of classes, if any."""
+
+    cohort: Cohort
+    spectra: np.ndarray
+    wavenumbers: np.ndarray
+    label: str | None
+    masked: int
+    cubes: tuple[str, ...] = ()  # checksums
+
+    def within(self, cohort: Cohort) -> "Dataset":
+        """The spectra of part of the cohort."""
+        if len(cohort.samples) == len(self.cohort.samples):
+            return replace(self, cohort=cohort)
+        columns = self.cohort.annotations.index.get_indexer(cohort.annotations.index)
+        return replace(self, cohort=cohort, spectra=self.spectra.take(columns, axis=1))
+
+
+def load_dataset(
+    inputs: Any,
+    reading: Reading,
+    steps: Preprocessing,
+    label: str | None,
+    named: Collection[str],
+    axis: np.ndarray | None = None,
+) -> Dataset:
+    """Only spectra that pass the quality filter. `axis` is a model's; else the files decide."""
+    items = list(several(inputs))
+    if not items or all(map(_is_sheet, items)):
+        if not (sheets := [*items, *several(reading.metadata)]):
+            raise UsageError("Give files of spectra, or a sample sheet of cubes and masks.")
+        data = _from_sheet(sheets, reading, steps, label, axis)
+    else:
+        cubes = [open_spectra(item, reading.wavenumbers) for item in items]
+        cohort, order = describe_spectra(
+            cubes, metadata=reading.metadata, id=reading.id, where=reading.where, named=named
+        )
+        sources, axis, notes = _sources(cubes, steps, reading.units, axis)
+        found = np.hstack(
+            [_gather(source, np.arange(np.prod(source.cube.shape))) for source in sources]
+        )
+        data = _prepared(cohort.with_notes(*notes), found.take(order, axis=1), axis, steps, label)
+    for name in named:
+        column_of(data.cohort.annotations, name)
+    return data
+
+
+def _is_sheet(item: Any) -> bool:
+    if isinstance(item, pd.DataFrame):
+        return "cube" in map(letters, map(str, item.columns))
+    if not isinstance(item, str | Path) or not Path(item).is_file() or is_spectra(item):
+        return False
+    return Path(item).stat().st_size < _SHEET_BYTES and "cube" in map(
+        letters, open_sheet(item)[0].header
+    )
+
+
+def _sources(
+    cubes: Sequence[Cube], steps: Preprocessing, units: str | None, axis: np.ndarray | None
+) -> tuple[list[Source], np.ndarray, list[str]]:
+    axis = steps.wavenumbers(cubes) if axis is None else axis
+    sources = [Source.of(cube, axis, steps, units) for cube in cubes]
+    notes = conversion_notes({source.cube.source: source.scale for source in sources})
+    if moved := [source.cube.source for source in sources if source.resampling.share.any()]:
+        notes.append(f"Interpolated to the analysis's wavenumbers: {listed(moved, 3)}.")
+    if len(cubes) > 1:
+        spans = [np.ptp(steps.wavenumbers([cube])) for cube in cubes]
+        if np.ptp(axis) < 0.97 * min(spans) or min(spans) < 0.97 * max(spans):
+            short = cubes[int(np.argmin(spans))]
+            raise DataError(
+                f"{short.source} covers only {axis_of(short).min():.1f} to "
+                f"{axis_of(short).max():.1f} cm⁻¹, less than the other files. Leave it out, or "
+                "train with a --range that all of them cover."
+            )
+    return sources, axis, notes
+
+
+def _gather(source: Source, pixels: np.ndarray) -> np.ndarray:
+    """What `Preprocessing.apply` takes, for these positions in the flat image."""
+    found = np.empty((len(source.resampling.below), len(pixels)), np.float32)
+    rows, columns = np.divmod(pixels, source.cube.shape[1])
+    for down, along in source.windows():
+        inside = np.flatnonzero(
+            (rows >= down.start)
+            & (rows < down.stop)
+            & (columns >= along.start)
+            & (columns < along.stop)
+        )
+        if len(inside):
+            local = (
+                (rows[inside] - down.start) * (along.stop - along.start)
+                + columns[inside]
+                - along.start
+            )
+            found[:, inside] = source.read((down, along), local)[0][:, : len(inside)]
+    return found
+
+
+def _prepared(
+    cohort: Cohort, raw: np.ndarray, axis: np.ndarray, steps: Preprocessing, label: str | None
+) -> Dataset:
+    spectra, status = steps.apply(raw, axis)
+    notes = steps.check_quality(status, raw[-1], listed(cohort.inputs, 2), image=False)
+    kept = status == KEPT
+    if notes:
+        names = listed((cohort.samples[i] for i in np.flatnonzero(~kept)), 3)
+        notes.append(f"{notes.pop()} They are {names}.")
+        spectra = spectra.compress(kept, axis=1)
+    return Dataset(cohort.take(kept).with_notes(*notes), spectra, axis, label, int((~kept).sum()))
+
+
+def in_turns(codes: np.ndarray, most: int, generator: np.random.Generator) -> np.ndarray:
+    """Up to `most` random positions of codes from 0, taking from each code in turn.
+
+    So any first part of them is as even as it can be, and a small tissue is never crowded out.
+    """
+    drawn = []
+    for code in range(int(codes.max()) + 1):
+        own = np.flatnonzero(codes == code)
+        drawn.append(generator.choice(own, min(len(own), most), replace=False))
+    turns = np.concatenate([np.arange(len(each)) for each in drawn])
+    return np.concatenate(drawn)[np.argsort(turns, stable=True)[:most]]
+
+
+def _quota(available: Mapping[str, int], per_image: int | None) -> tuple[int, str]:
+    """How many spectra each image gives, and a note."""
+    usual = int(np.clip(min(available.values()), FEWEST_PER_IMAGE, MOST_PER_IMAGE))
+    count = usual if per_image is None else per_image or max(available.values())
+    if count >= max(available.values()):
+        return count, f"Used every usable labelled spectrum of {counted(len(available), 'image')}."
+    short = [image for image, size in available.items() if size < count]
+    return count, (
+        f"Drew {count:,} spectra from each of {counted(len(available), 'image')}, as evenly over "
+        f"its classes as they allow{f', and all of {listed(short, 4)}' * bool(short)}; --per-image "
+        "changes this."
+    )
+
+
+def sample_images(data: Dataset, labels: np.ndarray, reading: Reading) -> np.ndarray:
+    """A mask that takes equally from each value of a table's `image` column."""
+    annotations = data.cohort.annotations
+    name = next((name for name in annotations if letters(name) in ("image", "imageid")), None)
+    keep = np.ones(len(labels), bool)
+    if name and not data.cubes:
+        members = annotations.groupby(name).indices
+        count, _ = _quota({image: len(rows) for image, rows in members.items()}, reading.per_image)
+        for image, rows in members.items():
+            keep[rows] = False
+            keep[rows[in_turns(labels[rows], count, reading.generator(image))]] = True
+    return keep
+
+
+def _from_sheet(
+    sheets: Sequence[Any], reading: Reading, steps: Preprocessing, label: str | None,
+    axis: np.ndarray | None,
+) -> Dataset:  # fmt: skip
+    sheet = samplesheet.load_samples(sheets, ["cube"], ["mask"], id=reading.id, where=reading.where)
+    sheet = samplesheet.with_checksums(sheet, "mask")
+    rows, masks = sheet.annotations, samplesheet.sample_files(sheet, "mask")
+    cubes = [as_image(open_spectra(path, reading.wavenumbers)) for path in rows["cube"]]
+    sources, axis, notes = _sources(cubes, steps, reading.units, axis)
+    names = None if reading.classes is None else read_mapping(reading.classes)
+    most = 2 * MOST_PER_IMAGE if reading.per_image is None else 2 * reading.per_image
+    drawn, statuses, amides, total = {}, [], [], 0
+    for image, source, path in zip(sheet.samples, sources, masks, strict=True):
+        shape = source.cube.shape
+        mask = read_mask(path, shape, names) if path else Mask(np.zeros(shape, np.int8), ())
+        codes = mask.codes.ravel()
+        # Twice as many as are needed, since the quality filter comes after.
+        pixels = in_turns(codes, most or len(codes), reading.generator(image))
+        if (total := total + len(pixels)) > 2 * MOST_SPECTRA:
+            raise DataError(f"The sheet gives over {MOST_SPECTRA:,} spectra. Lower --per-image.")
+        raw = _gather(source, pixels)
+        spectra, status = steps.apply(raw, axis)
+        steps.check_quality(status, raw[-1], source.cube.source, image=not path)
+        statuses.append(status)
+        amides.append(raw[-1].copy())
+        kept = np.flatnonzero(status == KEPT)[: most // 2 or None]
+        tissues = np.array(mask.names, object)[codes[pixels[kept]]] if path else None
+        drawn[image] = pixels[kept], tissues, spectra.take(kept, axis=1)
+    status = np.concatenate(statuses)
+    notes += steps.check_quality(status, np.concatenate(amides), "the sheet", image=True)
+    count, note = _quota({image: len(each[0]) for image, each in drawn.items()}, reading.per_image)
+    frames, parts = [], []
+    for (image, (pixels, tissues, spectra)), cube in zip(drawn.items(), cubes, strict=True):
+        order = np.argsort(pixels[:count])
+        frame = pixel_frame(image, cube.shape, pixels[order])
+        given = rows.loc[image].drop(["cube", "mask"], errors="ignore")
+        frame = frame.assign(**given.to_dict())
+        frames.append(frame if tissues is None else frame.assign(**{TISSUE: tissues[order]}))
+        parts.append(spectra.take(order, axis=1))
+    frame = pd.concat(frames).astype(pd.StringDtype("python")).rename_axis("sample")
+    checksums = {name: digest for cube in cubes for name, digest in cube.checksum().items()}
+    cohort = Cohort(
+        tuple(frame.index.tolist()), (), frame, (*sheet.notes, *notes, note),
+        {**sheet.inputs, **checksums},
+    )  # fmt: skip
+    label = label or (TISSUE if TISSUE in frame else None)
+    masked = int((status != KEPT).sum())
+    return Dataset(cohort, np.hstack(parts), axis, label, masked, tuple(checksums.values()))
+
+
+def default_group(cohort: Cohort, label: str | None) -> str | None:
+    """A patient column, else a specimen, `group`, `slide` or `image`; it needs two values."""
+    ranks = {"specimen": 1, "group": 2, "slide": 3, "image": 4}
+    found = []
+    for name, column in cohort.annotations.items():
+        unit = group_unit(name) or letters(name).removesuffix("id")
+        if (group_unit(name) or unit in ranks) and name != label:
+            found.append((ranks.get(unit, 0), len(set(value_keys(column)) - {""}), name))
+    return min((each for each in found if each[1] > 1), default=(None,))[-1]

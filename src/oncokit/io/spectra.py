@@ -1,0 +1,250 @@
+"""From any file of spectra to a `Cube`. `open_spectra` is the one place that chooses a reader."""
+
+import gzip
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from oncokit.errors import DataError, OncokitError, UsageError
+from oncokit.io import cubefiles, vendors
+from oncokit.io.annotations import annotation_frame
+from oncokit.io.cube import ArrayStore, Cube, listed_spectra
+from oncokit.io.cubefiles import is_axis
+from oncokit.io.formats import PathLike, open_sheet, read_text
+from oncokit.io.sheet import FrameSheet, Sheet
+from oncokit.io.spelling import NUMBER, is_text, letters, listed
+from oncokit.io.table import dense
+
+SpectraInput: TypeAlias = "PathLike | pd.DataFrame | Cube"
+AxisInput: TypeAlias = "PathLike | Sequence[float] | np.ndarray | None"
+
+MOST_PIXELS = 200_000_000
+_ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf")
+_AGILENT = (".dmt", ".dmd", ".dms", ".drd", ".bsp", ".seq")
+_ENVI = (".hdr", ".img", ".raw", ".bin", ".bsq", ".bil", ".bip")
+_OPUS = b"\n\n\xfe\xfe"
+# As in `1650.2`, R's `X1650.2`, `wn_1650` and `1650,2 cm-1`.
+_WAVENUMBER = re.compile(
+    r"(?i)(?:x|w|wn|wavenumber)?[_ ]?(\d{2,5}(?:[.,]\d+)?(?:e\+?\d+)?) ?(?:cm\S*1)?"
+)
+
+
+def _reader(path: Path) -> Any:
+    """The function that reads a binary file, or None for a table."""
+    suffix = path.suffix.lower()
+    headed = any(Path(stem + end).exists() for stem in (str(path), str(path.with_suffix("")))
+                 for end in (".hdr", ".HDR"))  # fmt: skip
+    if suffix in (*_AGILENT, *_ENVI, ".dat", ""):
+        if cube := cubefiles.read_agilent(path):
+            return lambda _: cube
+        if suffix in _ENVI or headed:
+            return cubefiles.read_envi
+    with path.open("rb") as file:
+        if file.read(4) == _OPUS:
+            return vendors.read_opus
+    return cubefiles.read_zip if suffix == ".zip" else vendors.READERS.get(suffix)
+
+
+def is_spectra(path: PathLike) -> bool:
+    """Whether `oncokit convert` should read this as spectra, and not as a table of features."""
+    file = Path(path).expanduser()
+    suffix = file.suffix.lower()
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        start = stream.read(1 << 16)
+    if suffix in (".h5", ".hdf5", ".hdf"):
+        return b"format-url" not in start and b"encoding-type" not in start  # BIOM and AnnData
+    if suffix == ".zip":
+        return re.search(rb"(?i)\.(hdr|dat|img|bil|bsq|bip)", start[:300]) is not None
+    if suffix in (*_ARRAYS, *_AGILENT, *_ENVI, *vendors.READERS, ".xyz") or start[:4] == _OPUS:
+        return True
+    if suffix == ".dat" and b"\0" in start:
+        return True
+    if start.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.open(file) as unzipped:
+                start = unzipped.read(1 << 16)
+        except Exception:  # the table reader says what is wrong with it
+            return False
+    for line in start.decode(errors="replace").splitlines()[:10]:
+        cells = re.split("[\t;]" if re.search("[\t;]", line) else ",", line)[:-1]
+        axis = np.array([w for w in map(_wavenumber, cells) if w])
+        # Numbered samples may be in order too, but not evenly so, or else one apart.
+        steps = np.abs(np.diff(axis))
+        if len(axis) > 20 and is_axis(axis) and (steps != 1).all():
+            return bool(np.mean(np.isclose(steps, np.median(steps), rtol=0.3)) > 0.95)
+    return False
+
+
+def open_spectra(item: SpectraInput, wavenumbers: AxisInput = None) -> Cube:
+    """A cube or a list of spectra. `wavenumbers` serve files that hold none."""
+    if isinstance(item, Cube):
+        return item
+    if isinstance(item, pd.DataFrame):
+        return from_sheet(FrameSheet.of(item, "the DataFrame"))
+    if not isinstance(item, str | os.PathLike):
+        raise UsageError("Give a path, a DataFrame, or oncokit.ftir.Cube.of(array, wavenumbers).")
+    path = Path(item).expanduser()
+    if path.is_dir():
+        headers = [f for f in sorted(path.iterdir()) if f.suffix.lower() in (".dmt", ".bsp")]
+        if len(headers) != 1:
+            raise DataError(f"{path} is a folder. Give the files in it, or a sample sheet.")
+        path = headers[0]
+    try:
+        if not path.stat().st_size and path.is_file():
+            raise DataError(f"{path} is empty. Check that the export finished.")
+        if path.suffix.lower() in _ARRAYS:
+            cube = cubefiles.read_arrays(path, _given_axis(wavenumbers, path))
+        elif path.is_file() and (read := _reader(path)):
+            cube = read(path)
+        else:
+            cube = from_sheet(open_sheet(path)[0])
+    except (OncokitError, MemoryError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except Exception as error:  # each vendor's reader fails in ways of its own
+        raise DataError(
+            f"{path} is truncated, damaged, or not what its name says ({type(error).__name__}: "
+            f"{str(error)[:120]}). Copy or export it again."
+        ) from error
+    if cube.wavenumbers is None:
+        cube = replace(cube, wavenumbers=_given_axis(wavenumbers, path))
+    return cube if cube.files or not path.is_file() else replace(cube, files=(path,))
+
+
+def _given_axis(given: AxisInput, cube: Path) -> np.ndarray | None:
+    """The numbers given, or in the file given, or in a file that lies beside a .npy cube."""
+    if given is None and cube.suffix.lower() == ".npy":
+        stems = f"{cube.stem}.wavenumbers", f"{cube.stem}_wavenumbers", "wavenumbers"
+        beside = (cube.with_name(s + end) for s in stems for end in (".npy", ".txt", ".csv"))
+        given = next((file for file in beside if file.exists()), None)
+    if not isinstance(given, str | os.PathLike):
+        return None if given is None else np.asarray(given, np.float64).ravel()
+    if Path(given).suffix.lower() == ".npy":
+        return np.load(given, allow_pickle=False).ravel()
+    lines = [line.strip(' \t;,"') for line in read_text(given)[0].splitlines()]
+    lines = [line for line in lines if re.match(r"\d", line)]
+    cells = re.findall(NUMBER, lines[0]) if len(lines) == 1 else lines
+    axis = [_wavenumber(cell) for cell in cells]
+    if not (axis and all(axis)):
+        raise DataError(f"{given} is not a list of wavenumbers. Write one on each line.")
+    return np.array(axis)
+
+
+def _wavenumber(cell: str) -> float | None:
+    match = _WAVENUMBER.fullmatch(cell.strip(' "'))
+    return float(match[1].replace(",", ".")) if match else None
+
+
+def from_sheet(sheet: Sheet) -> Cube:
+    """Spectra in rows, under wavenumbers; or in columns, beside them."""
+    header = list(sheet.header)
+    axis = {j: value for j, name in enumerate(header) if (value := _wavenumber(name))}
+    beside = re.match(r"wavenum|cm1", letters(header[0])) or (0 in axis and _first_axis(sheet))
+    if beside or len(axis) < max(3, len(header) // 2):
+        return _from_columns(sheet)
+    others = [j for j in range(len(header)) if j not in axis]
+    if odd := [header[j] for j in others if min(axis) < j < max(axis) and header[j][:1].isdigit()]:
+        raise DataError(f"{sheet.source}: {listed(odd)} in the header is not a wavenumber.")
+    names, columns = [header[j] for j in others], sheet.columns(others)
+    if names == ["", ""]:  # the XYZ format of maps
+        names = ["x", "y"]
+    elif names[:1] == [""]:
+        counting = columns[0] == [str(i) for i in range(len(sheet))]  # pandas' default index
+        names[0] = "" if counting or "sample" in names else "sample"
+    frame = annotation_frame(sheet, range(len(sheet)), names, columns, names)  # type: ignore[arg-type]
+    cube = listed_spectra(sheet.source, _numbers(sheet, list(axis)), list(axis.values()))
+    return replace(cube, annotations=frame.reset_index(drop=True))
+
+
+def _first_axis(sheet: Sheet) -> tuple[int, list[float]] | None:
+    """The column that holds wavenumbers, with them: the first, or the one after a row index."""
+    for first, cells in enumerate(sheet.columns(range(min(len(sheet.header) - 1, 2)))):
+        axis = [_wavenumber(cell) or np.nan for cell in cells]
+        if is_axis(np.array(axis)):
+            return first, axis
+    return None
+
+
+def _from_columns(sheet: Sheet) -> Cube:
+    if not (found := _first_axis(sheet)):
+        raise DataError(
+            f"{sheet.source} has no wavenumbers, either as its header or as its first column. The "
+            f"header is {listed(sheet.header, 4)}. Name each column of absorbances by its "
+            "wavenumber, as in 1650.2."
+        )
+    first, axis = found
+    values = _numbers(sheet, list(range(first + 1, len(sheet.header))))
+    top, names = _wavenumber(sheet.header[first]), list(sheet.header[first + 1 :])
+    if top and not any(map(is_text, names)):  # no header at all
+        row = [float(name.replace(",", ".") or "nan") for name in names]
+        return listed_spectra(sheet.source, np.vstack([row, values]).T, [top, *axis])
+    if len(names) == 1:
+        units = names[0] if re.search("(?i)absorb|transm|%T", names[0]) else None
+        return listed_spectra(sheet.source, values.T, axis, units)
+    return listed_spectra(sheet.source, values.T, axis, sample=names)
+
+
+def _numbers(sheet: Sheet, columns: Sequence[int]) -> np.ndarray:
+    numbers = sheet.numbers(columns)
+    for row, column in numbers.text[:1000].tolist():
+        cell = sheet.row(row)[columns[column]]
+        if letters(cell) not in ("inf", "infinity"):  # an opaque pixel, to be masked
+            raise DataError(
+                f"{sheet.source}: row {row + 1:,} of the data has '{cell}' under "
+                f"'{sheet.header[columns[column]]}', which is not a number. Correct it, or leave "
+                "the cell empty."
+            )
+    return dense(numbers.values).astype(np.float32)
+
+
+def as_image(cube: Cube) -> Cube:
+    """Lay a list of spectra out by `row` and `column`, or by the stage's `x` and `y` (upwards)."""
+    if cube.annotations is not None:
+        by_name = {letters(str(n)).removeprefix("map"): c for n, c in cube.annotations.items()}
+        names = next((p for p in (("row", "column"), ("y", "x")) if set(p) <= set(by_name)), None)
+        if names is None:
+            raise DataError(
+                f"{cube.source} is a list of spectra with no 'x' and 'y', so it has no picture. "
+                "Classify them with oncokit predict."
+            )
+        (rows, down), (columns, along) = (_steps(by_name, name, cube.source) for name in names)
+        rows = rows.max() - rows if names[0] == "y" else rows
+        shape = rows.max() + 1, columns.max() + 1
+        if len(np.unique(rows * shape[1] + columns)) < len(rows) or np.prod(shape) > 20 * len(rows):
+            raise DataError(
+                f"The places of the spectra in {cube.source} do not form one grid. Give one map at "
+                "a time, or classify them with oncokit predict."
+            )
+        grid = np.full((*shape, cube.store.shape[0]), np.nan, np.float32)
+        grid[rows, columns] = cube.load()[:, 0]
+        vendor = Path(cube.source).suffix.lower() in vendors.READERS  # a table's x has no unit
+        pixel = round(along, 2) if vendor and np.isclose(down, along, rtol=0.01) else None
+        cube = replace(cube, store=ArrayStore(grid), annotations=None, pixel=pixel)
+    if np.prod(cube.shape) > MOST_PIXELS:
+        raise DataError(f"{cube.source} has over {MOST_PIXELS:,} pixels, the limit. Divide it.")
+    return cube
+
+
+def _steps(columns: Mapping[str, pd.Series], name: str, source: str) -> tuple[np.ndarray, float]:
+    """Each place as a whole number of steps from the lowest, and the step."""
+    places = pd.to_numeric(columns[name], errors="coerce").to_numpy(float, na_value=np.nan)
+    if not np.isfinite(places).all():
+        raise DataError(f"{source}: '{name}' is not a number in every row. Fill it in.")
+    gaps = np.diff(np.unique(places))
+    gaps = gaps[gaps > 0.05 * gaps.max(initial=0)]  # smaller ones are the stage's jitter
+    step = float(gaps.min()) if len(gaps) else 1.0
+    step = float(np.ptp(places) / max(np.rint(gaps / step).sum(), 1)) or 1.0
+    return np.rint((places - places.min()) / step).astype(np.int64), step
+
+
+def several(inputs: Any) -> Collection[Any]:
+    return [] if inputs is None else inputs if isinstance(inputs, list | tuple) else [inputs]
