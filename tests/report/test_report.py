@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from report.cohorts import cohort_of, evaluated, features_for
 from scipy import special, stats
 
 from oncokit.assays.microbiome.figures import effects_figure, pca_figure
@@ -17,6 +18,7 @@ from oncokit.report.frame import Paragraph, Plot, Report, Section, Table
 from oncokit.report.labels import distinct, fit, fit_lineage, width
 from oncokit.report.sections import performance_section, permutation_section, scores_section
 from oncokit.report.strata import strata_section
+from oncokit.report.validation import methods_sections, validation_sections
 from oncokit.stats import Estimate
 from oncokit.validate.performance import measure
 from oncokit.validate.predictions import Predictions
@@ -106,7 +108,7 @@ def test_figures_get_unique_names_and_empty_sections_go():
 
 def test_reporting_imports_nothing_slow():
     code = (
-        "import sys, oncokit.report.sections, oncokit.report.strata;"
+        "import sys, oncokit.report.validation, oncokit.report.scoring;"
         "print(*{'sklearn', 'scipy.stats', 'matplotlib.pyplot'} & set(sys.modules))"
     )
     assert not subprocess.check_output([sys.executable, "-c", code]).strip()
@@ -225,3 +227,28 @@ def test_shortened_names_fit_and_stay_apart():
     assert width(fit("W" * 200, 1.5)) <= 1.5
     assert fit_lineage("k__Bacteria; p__Firmicutes; g__Gemella; s__", 1) == "…g__Gemella"
     assert distinct(["a", "b", "a"]) == ["a [1]", "b", "a [2]"]
+
+
+@pytest.mark.parametrize(
+    ("classes", "apart", "options", "said"),
+    [
+        (2, 2, {"specificity": 0.9, "prevalence": 0.0002}, ["specificity of 0.9", "of 0.02%"]),
+        (2, 50, {"cv": "4x2", "group": "pair"}, ["repeated 2 times", "in 45 groups", "above 0.5"]),
+        (3, 2, {"cv": "by:sex", "seed": 7}, ["3 classes of 30", "with seed 7", "Each of 2"]),
+    ],
+)
+def test_a_whole_report_is_legible_and_says_what_was_done(classes, apart, options, said):
+    index = np.arange(90)
+    labels = index % classes
+    cohort = cohort_of(90, sex=index // 45, smoker=index // 6 % 2, pair=index // 2)
+    x = features_for(labels, apart=apart)
+    result = evaluated(x, labels, cohort, strata=["sex", "smoker"], **options)
+    opening = validation_sections(result.study, result, crossed=True)
+    closing = methods_sections(result.study, result, "Centroids were used.", {"13": "Reweighted."})
+    written = Report("", "", sections=closing).html()
+    assert all(words in written for words in [*said, "Centroids were used.", "Reweighted."])
+    report = Report("", "", sections=opening)
+    text = re.sub(r"<svg.*?</svg>", "", report.html(), flags=re.DOTALL)
+    assert "sex × smoker" in text and not {"nan", "None", "inf"} & set(re.findall(r"\w+", text))
+    for name in report.figures.keys() & {"calibration", "decision-curve"}:
+        assert_legible(report.figures[name])

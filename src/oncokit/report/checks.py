@@ -19,7 +19,7 @@ from oncokit.validate.drift import SHIFTED, Drift
 from oncokit.validate.predictions import Predictions
 
 _PREVALENCES = (0.001, 0.01, 0.1)
-_LISTED = 20
+_LISTED, _LEVELS = 20, 8
 
 
 def calibration_section(
@@ -107,7 +107,7 @@ def confounding_section(
                 f"Model's {metric if binary else 'accuracy'} within levels": [
                     check.within for check in checks
                 ],
-                "Finding": [_finding(check, binary) for check in checks],
+                "Finding": [_finding(c, binary, c.name in amounts.depths) for c in checks],
             }
         )
         caption = (
@@ -171,19 +171,17 @@ def _fixed(value: float | None) -> str | None:
     return None if value is None else f"{value:.2f}"
 
 
-def _finding(check: Check, binary: bool) -> str:
+def _finding(check: Check, binary: bool, depth: bool) -> str:
     if check.only:
-        return f"Describes {check.only} only, so not tested"
+        return f"Only {check.only} has it: not tested"
     if check.alone is None:
         return "No values"
-    text = "Linked to the class" if check.alarm else "No clear link"
-    if binary and check.alarm and check.chance == 0.5:
-        text += f": cases are {'deeper' if check.alone > 0.5 else 'shallower'}"
+    found = ["Linked to the class"] if check.linked else ["No clear link"] * (not check.split)
+    if binary and check.linked and depth:
+        found = [f"Cases are {'deeper' if check.alone > 0.5 else 'shallower'}"]
     if check.one_class:
-        more = len(check.one_class) - _LISTED
-        text += f". One class in {', '.join(check.one_class[:_LISTED])}"
-        text += f" and {more} more" * (more > 0)
-    return text
+        found.append(f"Only one class in {check.one_class_levels(_LEVELS)}")
+    return ". ".join(found)
 
 
 @cv.styled()

@@ -8,7 +8,7 @@ import pandas as pd
 from oncokit import __version__
 from oncokit.io.spelling import counted
 from oncokit.report.frame import Paragraph, Section, Table
-from oncokit.stats.estimate import Estimate, metric_label, percent
+from oncokit.stats.estimate import Estimate, metric_label, percent, score_text
 from oncokit.validate import performance
 from oncokit.validate.confounding import Check
 from oncokit.validate.predictions import Predictions
@@ -142,7 +142,8 @@ def _answers(
         outcome = f"{classes[1]} against {classes[0]}."
         why = f"learned in training for a specificity of {predictions.specificity}"
         output = (
-            f"A probability of {classes[1]}, called positive above {predictions.threshold:.3g} "
+            f"A probability of {classes[1]}, called positive above "
+            f"{score_text(predictions.threshold)} "
             f"({why if predictions.specificity else 'fixed in advance'})."
         )
     clusters = "Not examined; --cv by:COL holds out each study or site."

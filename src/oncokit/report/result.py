@@ -18,7 +18,7 @@ from oncokit.errors import UsageError
 from oncokit.io.model import Model, load_model
 from oncokit.io.runfolder import open_folder
 from oncokit.io.write import delimited
-from oncokit.stats.estimate import Estimate, metric_label
+from oncokit.stats.estimate import Estimate, metric_label, percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,7 +102,12 @@ class Result:
             names = [name for name in self.metrics if name != "brier"][:4]
         elif not self.headlines and "mean_auc" in names:
             names.remove("auc")
-        return {metric_label(name): self.metrics[name] for name in names}
+        labels = {name: metric_label(name) for name in names}
+        if "ppv" in labels and (prevalence := self.run.settings.get("prevalence")):
+            labels["ppv"] = f"PPV at {percent(prevalence)}"
+        if "specificity" in labels and (aim := self.run.settings.get("specificity")):
+            labels["specificity"] = f"Specificity (aim {aim:g})"
+        return {label: self.metrics[name] for name, label in labels.items()}
 
     @cached_property
     def versions(self) -> dict[str, str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from oncokit.report import figures, tables
 from oncokit.report.frame import Block, Paragraph, Plot, Section, Table
 from oncokit.stats.agreement import confusion
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, score_text
 from oncokit.validate import performance
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.thresholds import widened
@@ -35,11 +35,13 @@ def scores_section(
     called = scores > threshold
     if len(samples) == 1:
         side = "above" if called[0] else "not above"
-        opening = f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {threshold:.3g}."
+        opening = (
+            f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {score_text(threshold)}."
+        )
     else:
         opening = (
             f"{called.sum():,} of {len(samples):,} samples score above the threshold of "
-            f"{threshold:.3g}."
+            f"{score_text(threshold)}."
         )
     blocks: list[Block] = [
         Paragraph(
@@ -115,7 +117,7 @@ def _two_classes(
     blocks.append(Plot("thresholds", figures.threshold_figure(curves, threshold), caption))
     scores = predictions.scores.mean(axis=0)
     figure = figures.distribution_figure(scores, predictions.labels, classes, classes[1], threshold)
-    caption = f"Scores by true class. The vertical line is the threshold, {threshold:.3g}."
+    caption = f"Scores by true class. The vertical line is the threshold, {score_text(threshold)}."
     blocks += [
         Plot("scores", figure, caption + tables.averaging(predictions, "Scores")),
         tables.metrics_table(metrics),
@@ -134,17 +136,16 @@ def _two_classes(
 
 def _threshold_text(predictions: Predictions, metrics: Mapping[str, Estimate]) -> str:
     aim = f"for a specificity of {predictions.specificity:g}"
+    final = score_text(predictions.threshold)
     if (own := predictions.thresholds) is None:
-        return (
-            f"The threshold, {predictions.threshold:.3g}, was fixed in training {aim}. Here it "
-            f"gives {metrics['specificity']}."
-        )
+        achieved = metrics["specificity"]
+        return f"The threshold, {final}, was fixed in training {aim}. Here it gives {achieved}."
     text = (
         f"Each fold learned its threshold {aim} from its training samples alone (from "
-        f"{own.min():.3g} to {own.max():.3g}). On held-out samples the specificity was "
-        f"{metrics['specificity']}, and the sensitivity {metrics['sensitivity']}; that interval "
-        "includes the threshold's noise. The saved model's threshold, which the figures mark, is "
-        f"{predictions.threshold:.3g}."
+        f"{score_text(own.min())} to {score_text(own.max())}). On held-out samples the specificity "
+        f"was {metrics['specificity']}, and the sensitivity {metrics['sensitivity']}; that "
+        "interval includes the threshold's noise. The saved model's threshold, which the figures "
+        f"mark, is {final}."
     )
     if read := metrics.get("sensitivity_read_off_roc"):
         text += (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.report.frame import Table
-from oncokit.stats.estimate import Estimate, metric_label
+from oncokit.stats.estimate import Estimate, metric_label, score_text
 from oncokit.validate.performance import Breakdown, measure
 from oncokit.validate.predictions import Predictions
 
@@ -20,6 +20,7 @@ def metrics_table(metrics: Mapping[str, Estimate]) -> Table:
             None if metric.low is None else f"{metric.low:z.3f} to {metric.high:z.3f}",
         )
         for name, metric in metrics.items()
+        if name not in ("ppv", "npv")  # they have a table that gives the prevalence
     ]
     frame = pd.DataFrame(rows, columns=["Metric", "Value", "95% CI"])
     return Table(frame, "Overall performance.", half=True)
@@ -35,7 +36,9 @@ def calls_table(predictions: Predictions, counts: np.ndarray) -> Table:
     ]
     columns = ["True class", f"Called {case}", f"Called {control}", "Total"]
     cut = (
-        f"{predictions.threshold:.3g}" if predictions.thresholds is None else "its fold's threshold"
+        score_text(predictions.threshold)
+        if predictions.thresholds is None
+        else "its fold's threshold"
     )
     caption = f"Calls: a sample is called {case} when it scores above {cut}."
     return Table(pd.DataFrame(rows, columns=columns), caption + averaging(predictions, "Counts"))

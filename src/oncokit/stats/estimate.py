@@ -46,13 +46,19 @@ class Estimate:
     @property
     def precision(self) -> str:
         """A format with enough decimals to tell the limits apart."""
-        narrow = self.low is not None and self.high is not None and self.high - self.low < 0.05
-        return "z.3f" if narrow else "z.2f"
+        low, high = self.low or 0, self.high or 0
+        return "z.3f" if high - low < 0.05 or 0 < low < high < 0.1 else "z.2f"
 
     @classmethod
     def within(cls, value: float, low: float, high: float) -> "Estimate":
         """Plain floats, with the limits moved out to the value if they missed it."""
         return cls(float(value), float(min(low, value)), float(max(high, value)))
+
+
+def score_text(score: float) -> str:
+    """Three figures, and more where those would round to 1: 0.974, 0.99982."""
+    nines = -math.floor(math.log10(1 - score)) - 2 if 0.99 < score < 1 else 0
+    return f"{score:.{3 + nines}g}"
 
 
 def percent(share: "float | Estimate") -> str:

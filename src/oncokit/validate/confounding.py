@@ -1,7 +1,8 @@
 """Whether something other than the disease, such as a batch or depth, could explain a result."""
 
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from oncokit.validate.predictions import Predictions
 
 ALARM_P = 0.01
 ALARM_EXCESS = 0.15  # of the way from chance to perfect
+ISOLATED = 0.1  # of a class, in levels that hold no other
 
 _TECHNICAL = re.compile(
     r"batch|(?<![a-z])(plate|lane|kit)(?![a-z])|flow.?cell|prep(aration)?.?(day|date)|"
@@ -51,9 +53,18 @@ class Check:
     chance: float | None = None
     p: float | None = None
     within: Estimate | None = None
-    one_class: tuple[str, ...] = ()  # levels too large to hold one class by chance
-    alarm: bool = False
+    linked: bool = False  # `alone` is clearly above chance
+    one_class: tuple[str, ...] = ()  # the levels that hold one class, largest first
+    split: bool = False  # they hold more than luck explains
     only: str | None = None
+
+    @property
+    def alarm(self) -> bool:
+        return self.linked or self.split
+
+    def one_class_levels(self, most: int) -> str:
+        more = len(self.one_class) - most
+        return ", ".join(self.one_class[:most]) + f" and {more:,} more" * (more > 0)
 
 
 def technical_columns(cohort: Cohort, classes: Sequence[str]) -> dict[str, pd.Categorical]:
@@ -87,9 +98,9 @@ def warnings(checks: Sequence[Check], binary: bool) -> list[str]:
     metric = "AUC" if binary else "balanced accuracy"
     found = []
     for check in (check for check in checks if check.alarm):
-        text = f"'{check.name}' alone tells the classes apart ({metric} {check.alone:.2f})"
-        if check.one_class:
-            text += f", and some of its levels hold one class: {_few(check.one_class)}"
+        findings = [f"alone tells the classes apart ({metric} {check.alone:.2f})"] * check.linked
+        findings += [f"has levels with one class only: {check.one_class_levels(4)}"] * check.split
+        text = f"'{check.name}' {', and '.join(findings)}"
         if check.within:
             text += f". Among samples alike in it, the model's AUC is {check.within}"
         if check.within and (check.within.low or 0) > 0.5:
@@ -110,10 +121,6 @@ def to_frame(checks: Sequence[Check]) -> pd.DataFrame:
     ]  # fmt: skip
     names = "column samples alone chance p within within_low within_high one_class only_in alarm"
     return pd.DataFrame(rows, columns=names.split())
-
-
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
@@ -157,28 +164,25 @@ def _levels(predictions: Predictions, name: str, levels: pd.Categorical, seed: i
     rows = np.stack([levels.codes, predictions.labels, predictions.groups])
     codes, labels, _ = np.unique(rows, axis=1)
     present, labels = np.unique(labels, return_inverse=True)
-    shape = len(levels.categories), len(present)
+    shuffles = _with_shuffles(labels, seed)
+    shape = len(shuffles), len(levels.categories), len(present)
+    cells = (np.arange(shape[0])[:, None] * shape[1] + codes) * shape[2] + shuffles
+    counts = np.bincount(cells.ravel(), minlength=math.prod(shape)).reshape(shape)
+    alone = _best_auc(counts) if predictions.binary else _best_balanced_accuracy(counts)
+    check = _judged(name, alone, predictions, levels.codes, seed)
 
-    def counts(labels: np.ndarray) -> np.ndarray:
-        cells = (np.arange(len(labels))[:, None] * shape[0] + codes) * shape[1] + labels
-        return np.bincount(cells.ravel(), minlength=cells.shape[0] * shape[0] * shape[1]).reshape(
-            -1, *shape
-        )
-
-    best = _best_auc if predictions.binary else _best_balanced_accuracy
-    alone, null = _shuffled(lambda labels: best(counts(labels)), labels, seed)
-    (table,) = counts(labels[None])
-    kinds, sizes = table.argmax(axis=1), table.sum(axis=1)
-    luck = (table.sum(axis=0) / table.sum())[kinds] ** sizes
-    pure = table.max(axis=1) == sizes
+    sizes, totals, kinds = counts[0].sum(axis=1), counts[0].sum(axis=0), counts[0].argmax(axis=1)
+    pure = (counts.max(axis=2) == sizes) & (sizes > 1)
+    # Together such levels may isolate much of a class, or one may be too large to be luck.
+    isolated = (np.bincount(kinds, pure[0] * sizes, len(totals)) / totals).max()
+    luck = (totals / totals.sum())[kinds] ** sizes * len(sizes)
+    split = (isolated >= ISOLATED and _p(pure @ sizes) <= 0.05) or (luck[pure[0]] < ALARM_P).any()
     samples, classes = np.bincount(levels.codes), [predictions.classes[k] for k in present]
     one_class = tuple(
         f"{levels.categories[level]} ({samples[level]:,} {classes[kinds[level]]})"
-        for level in np.flatnonzero(pure & (luck < 0.05))
+        for level in sorted(np.flatnonzero(pure[0]), key=lambda level: -samples[level])
     )
-    check = _judged(name, len(levels), alone, null, predictions, levels.codes, seed)
-    improbable = bool((luck[pure] * len(table) < ALARM_P).any())
-    return replace(check, one_class=one_class, alarm=check.alarm or improbable)
+    return replace(check, one_class=one_class, split=bool(split))
 
 
 def _depth(predictions: Predictions, name: str, depth: np.ndarray, seed: int) -> Check:
@@ -191,37 +195,37 @@ def _depth(predictions: Predictions, name: str, depth: np.ndarray, seed: int) ->
         levels = pd.Categorical([f"quartile {q + 1}" for q in quartiles])
         return _levels(predictions, name, levels, seed)
     units = pd.Series(depth).groupby([predictions.labels, predictions.groups]).median()
-    order = np.lexsort((units.to_numpy(), labels := units.index.get_level_values(0).to_numpy()))
-    values = units.to_numpy()[order]
-    alone, null = _shuffled(lambda labels: auc(labels, values), labels[order], seed)
+    labels, values = units.index.get_level_values(0).to_numpy(), units.to_numpy()
+    order = np.lexsort((values, labels))  # so that the order of the samples changes no shuffle
+    areas = auc(_with_shuffles(labels[order], seed), values[order])
     # Either direction is a confounder, but the AUC that is shown is not flipped.
-    strength, null = (np.maximum(area, 1 - area) for area in (alone, null))
-    check = _judged(name, len(depth), strength, null, predictions, quartiles, seed)
-    return replace(check, alone=alone, chance=0.5)
+    check = _judged(name, np.maximum(areas, 1 - areas), predictions, quartiles, seed)
+    return replace(check, alone=float(areas[0]), chance=0.5)
 
 
-def _shuffled(
-    statistic: Callable[[np.ndarray], np.ndarray], labels: np.ndarray, seed: int
-) -> tuple[float, np.ndarray]:
-    """A statistic of (labellings, units), for the true labels and for shuffles of them."""
-    draws = int(np.clip(200_000 // len(labels), 199, 999))
-    shuffles = np.random.default_rng([seed, 3]).permuted(np.tile(labels, (draws, 1)), axis=1)
-    return float(statistic(labels[None])[0]), statistic(shuffles)
+def _with_shuffles(labels: np.ndarray, seed: int) -> np.ndarray:
+    """(labellings, units): the true labels, and then shuffles of them."""
+    rows = np.tile(labels, (int(np.clip(200_000 // len(labels), 200, 1000)), 1))
+    np.random.default_rng([seed, 3]).permuted(rows[1:], axis=1, out=rows[1:])
+    return rows
+
+
+def _p(statistics: np.ndarray) -> float:
+    return float((statistics >= statistics[0] - 1e-12).mean())
 
 
 def _judged(
-    name: str, samples: int, alone: float, null: np.ndarray,
-    predictions: Predictions, codes: np.ndarray, seed: int,
-) -> Check:  # fmt: skip
-    chance = float(null.mean())
-    p = (1 + int((null >= alone - 1e-12).sum())) / (1 + len(null))
-    alarm = bool(p <= ALARM_P and alone - chance >= ALARM_EXCESS * (1 - chance))
+    name: str, statistics: np.ndarray, predictions: Predictions, codes: np.ndarray, seed: int
+) -> Check:
+    """statistics: (labellings,), as from `_with_shuffles`. codes: each sample's level."""
+    alone, chance, p = float(statistics[0]), float(statistics[1:].mean()), _p(statistics)
+    linked = p <= ALARM_P and alone - chance >= ALARM_EXCESS * (1 - chance)
     within = None
     if predictions.binary:
         if predictions.studies is not None:
             codes = codes + (int(codes.max()) + 1) * pd.factorize(predictions.studies)[0]
         within = measure(replace(predictions, studies=codes), seed=seed).get("auc")
-    return Check(name, samples, alone, chance, p, within, alarm=alarm)
+    return Check(name, len(codes), alone, chance, p, within, linked)
 
 
 def _best_auc(counts: np.ndarray) -> np.ndarray:

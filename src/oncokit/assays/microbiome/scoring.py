@@ -1,23 +1,14 @@
-"""`oncokit predict` for a signature: new tables, matched to the model's features by name."""
+"""`oncokit predict` for the models of `signature` and `compare`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-from scipy import sparse
-
-from oncokit.assays.microbiome import profiles
-from oncokit.errors import DataError, UsageError
-from oncokit.io.cohort import Cohort, MetadataInputs, TableInputs, load_cohort
+from oncokit.assays.microbiome.matching import score
+from oncokit.errors import UsageError
+from oncokit.io.cohort import MetadataInputs, TableInputs, load_cohort
 from oncokit.io.model import Model
-from oncokit.io.spelling import counted, listed, near_misses
-from oncokit.io.table import Table, check_counts
-from oncokit.learn.composition import ZeroReplacement, transform
-from oncokit.learn.predictors import probabilities
 from oncokit.report.result import Result
-from oncokit.report.scoring import Labels, Scores, report_scores
-
-_REFUSE, _WARN = 0.5, 0.1  # shares of the model that are missing
+from oncokit.report.scoring import Labels, report_scores
 
 
 def predict(
@@ -34,7 +25,7 @@ def predict(
     samples_in: str | None = None,
     rank: str | None = None,
     feature_map: str | Path | Mapping[str, str] | None = None,
-    absent: str = "zero",
+    absent: str | None = None,
     group: str | None = None,
     strata: str | Sequence[str] = (),
     seed: int = 0,
@@ -43,138 +34,19 @@ def predict(
     out: str | Path | None = None,
     force: bool = False,
 ) -> Result:
-    """`absent` says what a feature that the tables do not list is: "zero" or "unmeasured"."""
+    """`absent` says what a feature that the tables do not list is: "zero" or "unmeasured".
+
+    By default it is zero in a composition, and unmeasured under another transform.
+    """
+    absent = absent or ("zero" if model.details["transform"] == "clr" else "unmeasured")
     if absent not in ("zero", "unmeasured"):
         raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
     labels = Labels(label, case, control, group, strata, seed, prevalence, depth)
     cohort = load_cohort(
         tables, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
-        rank=rank or model.details["rank"], named=labels.columns, rename=feature_map,
+        rank=rank or model.details["rank"], rename=feature_map,
+        named=[*labels.columns, *model.details.get("covariates", ())],
         known_features=[name for table in model.details["tables"] for name in table["features"]],
     )  # fmt: skip
     settings = {"absent": absent, "where": where}
     return report_scores(model, cohort, score(model, cohort, absent), labels, settings, out, force)
-
-
-def score(model: Model, cohort: Cohort, absent: str = "zero") -> Scores:
-    arrays = model.arrays
-    weight = np.zeros(len(arrays["prevalence"]))
-    weight[arrays["signature"]] = np.abs(arrays["coef"]) * arrays["spread"]
-    values, gaps, listed_here, warnings, notes = [], [], [], [], []
-    low = 0
-    for own in model.details["tables"]:
-        span = slice(low, low := low + len(own["features"]))
-        table, columns = _matching(own, cohort.tables)
-        listed_here.append(np.isin(np.arange(len(own["features"])), columns))
-        placed, missing = _placed(table, columns, ~listed_here[-1] & (absent == "unmeasured"))
-        values.append(
-            _imputed(placed, missing, arrays["typical"][span], arrays["mean_share"][span])
-        )
-        gaps.append(missing)
-        if not listed_here[-1].all():
-            what = f"of the features of the model's table '{own['name']}'"
-            found = listed_here[-1], np.ones(len(own["features"])), arrays["prevalence"][span]
-            warnings += _check_absent(*found, cohort, absent, what, own["features"])
-    found_all = np.concatenate(listed_here)
-    if not found_all.all():
-        share = weight[~found_all].sum() / (weight.sum() or 1)
-        notes.append(
-            f"The input lacks {(~found_all).sum():,} of the model's {len(weight):,} features, "
-            f"which carry {share:.1%} of its weight. They are taken as "
-            f"{'zero' if absent == 'zero' else 'not measured, and imputed from training'}."
-        )
-        names = [name for own in model.details["tables"] for name in own["features"]]
-        found = found_all, weight, arrays["prevalence"]
-        warnings += _check_absent(*found, cohort, absent, "of the model's weight", names)
-
-    unmeasured = sparse.hstack(gaps, format="csr")
-    lost = unmeasured @ weight / (weight.sum() or 1)
-    if lost.max() > _REFUSE:
-        raise DataError(
-            f"Sample '{cohort.samples[lost.argmax()]}' has empty cells for {lost.max():.0%} of the "
-            "model's weight, so it cannot be scored. If they mean zero, write 0 in them."
-        )
-    if unmeasured.nnz:
-        notes.append(
-            f"Imputed {counted(unmeasured.nnz, 'unmeasured value')} from the training set: at most "
-            f"{lost.max():.1%} of the model's weight in any sample."
-        )
-    chosen = arrays["signature"]
-    if not len(chosen):
-        warnings.append("This model's signature is empty, so it gives every sample 0.5.")
-    replacement = ZeroReplacement(np.ones((1, len(weight)), bool), arrays["delta"][None])
-    x = transform(values, replacement, chosen) - arrays["mean"]
-    x[unmeasured[:, chosen].toarray()] = 0
-    prints = profiles.fingerprints([profiles.proportions(table) for table in values])
-    return Scores(probabilities(model, x), prints, int(found_all.sum()), warnings, notes)
-
-
-def _matching(own: Mapping, tables: Sequence[Table]) -> tuple[Table, np.ndarray]:
-    """The table that shares most with the model's, cut to what they share, and where that goes."""
-    position = {name: index for index, name in enumerate(own["features"])}
-    best = max(tables, key=lambda t: (len(position.keys() & t.features), t.name == own["name"]))
-    shared = best.take(columns=[name in position for name in best.features])
-    if not shared.features:
-        offered = [name for table in tables for name in table.features]
-        raise DataError(
-            f"No input has any feature of the model's table '{own['name']}', such as "
-            f"{listed(own['features'][:3])}.{_resemblance(own['features'], offered)} Give that "
-            "table too, or rename features with --feature-map."
-        )
-    check_counts(shared)
-    return shared, np.array([position[name] for name in shared.features])
-
-
-def _resemblance(wanted: Sequence[str], offered: Sequence[str]) -> str:
-    pairs = near_misses(wanted, list(set(offered).difference(wanted)))
-    return "".join(
-        f" The input has '{theirs}' where the model has '{ours}'." for ours, theirs in pairs[:1]
-    )
-
-
-def _placed(
-    table: Table, columns: np.ndarray, unlisted: np.ndarray
-) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """The values in the model's columns, and a mask of what was not measured."""
-    cells = sparse.coo_array(table.values)
-    shape = len(table.samples), len(unlisted)
-    empty = np.isnan(cells.data)
-
-    def gather(data: np.ndarray, keep: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((data[keep], (cells.row[keep], columns[cells.col[keep]])), shape)
-
-    everywhere = sparse.csr_array(np.ones((shape[0], 1), bool)) @ sparse.csr_array(unlisted[None])
-    return gather(cells.data, ~empty), gather(empty, empty) + everywhere
-
-
-def _imputed(
-    values: sparse.csr_array, missing: sparse.csr_array, typical: np.ndarray, mean_share: np.ndarray
-) -> sparse.csr_array:
-    """Unmeasured parts get their geometric mean share in training, which keeps the CLR centred."""
-    whole = values.sum(axis=1) / np.maximum(1 - missing @ mean_share, 1e-6)
-    return sparse.csr_array(values + missing.multiply(typical).multiply(whole[:, None]))
-
-
-def _check_absent(
-    found: np.ndarray, weight: np.ndarray, prevalence: np.ndarray,
-    cohort: Cohort, absent: str, what: str, names: Sequence[str],
-) -> list[str]:  # fmt: skip
-    """Refuse when most is missing, beyond what so few samples would fail to detect anyway."""
-    if not weight.any():
-        return []
-    share = weight[~found].sum() / weight.sum()
-    expected = (weight * (1 - prevalence) ** len(cohort.samples)).sum() / weight.sum()
-    expected = expected if absent == "zero" else 0
-    excess = (share - expected) / (1 - expected)
-    if excess > _REFUSE:
-        lacking = [names[j] for j in np.argsort(-weight * prevalence * ~found, stable=True)[:3]]
-        offered = [name for each in cohort.tables for name in each.features]
-        raise DataError(
-            f"The input lacks {share:.0%} {what}, such as {listed(lacking)}."
-            f"{_resemblance(names, offered)} Scores would mean little. Profile the samples as the "
-            "training cohort was, or rename features with --feature-map; if they are truly zero, "
-            "list them with zeros."
-        )
-    return [f"The input lacks {share:.0%} {what}, which may shift every score."] * bool(
-        excess > _WARN
-    )

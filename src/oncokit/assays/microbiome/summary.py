@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from oncokit.assays.microbiome import transforms
 from oncokit.compute.site import Arrays
 from oncokit.io.spelling import counted
+from oncokit.learn import tuning
 from oncokit.validate.study import Evaluation, Study
 
 if TYPE_CHECKING:
@@ -96,7 +98,7 @@ def sections(
         blocks.append(Plot("effects", effects_figure(effects.rename(columns=bounds)), caption))
         top = np.argsort(-np.abs(final["coef"]), kind="stable")[:_PCA_FEATURES]
         caption = (
-            "Principal components of the CLR values of the signature's top "
+            "Principal components of the signature's top "
             f"{counted(len(top), 'feature')}. They were chosen to separate these samples, so the "
             "separation is no evidence."
         )
@@ -109,20 +111,20 @@ def sections(
     return [
         *validation_sections(study, evaluation),
         Section("Signature", blocks),
-        *methods_sections(study, evaluation, _methods(study, settings)),
+        *methods_sections(study, evaluation, _methods(study, settings, float(final["c"]))),
     ]
 
 
-def _methods(study: Study, settings: Mapping[str, Any]) -> str:
+def _methods(study: Study, settings: Mapping[str, Any], c: float) -> str:
     unit = f"whole groups ({study.group})" if study.group else "samples"
+    tuned = settings["c"] == "auto"
+    penalty = f"C = {c:.3g} in the final model" if tuned else f"C = {c:g}"
+    choice = f"{tuning.DESCRIPTION} The search fitted all features that passed the filter. "
     return (
-        "Within each training fold, each table was closed to proportions over the features that "
-        "the fold detected. Zeros were replaced multiplicatively by 0.65 times the fold's smallest "
-        "proportion, values were centred log-ratio (CLR) transformed, and features under the 25th "
-        "percentile of variance were dropped. L2-penalised logistic regression "
-        f"(C = {settings['c']:g}) was fitted to {settings['bootstraps']:,} bootstrap resamples of "
-        f"{unit}, stratified by class. Features whose 95% percentile interval excluded zero were "
-        "refitted, and that model scored the held-out samples. "
-        "The method follows “The salivary metatranscriptome as "
+        f"{transforms.described(settings['transform'])} Features under the 25th percentile of "
+        f"variance were dropped. L2-penalised logistic regression ({penalty}) was fitted to "
+        f"{settings['bootstraps']:,} bootstrap resamples of {unit}, stratified by class. Features "
+        "whose 95% percentile interval excluded zero were refitted, and that model scored the "
+        f"held-out samples. {choice * tuned}The method follows “The salivary metatranscriptome as "
         "an accurate diagnostic indicator of oral cancer”."
     )
