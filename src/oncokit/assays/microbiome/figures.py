@@ -54,16 +54,16 @@ def pca_figure(values: np.ndarray, labels: np.ndarray, classes: Sequence[str]) -
 
 @cv.styled()
 def effects_figure(signature: pd.DataFrame) -> Figure:
-    """Coefficients with their intervals: shape by table, size by median CLR difference.
+    """Coefficients with their intervals: shape by table, size by median difference.
 
     `signature` has one row or more, and the columns feature, table, coefficient, low, high,
-    median_clr_difference and, optionally, category. Where the names would not fit a page, an upper
+    a median difference and, optionally, category. Where the names would not fit a page, an upper
     panel shows all features by category (or table), and a lower one names the largest.
     """
     effects = signature.sort_values("coefficient", ascending=False, kind="stable")
     effects = effects.reset_index(drop=True)
     effects["shape"], tables = pd.factorize(effects["table"].astype(str), sort=True)
-    difference = effects["median_clr_difference"].abs().fillna(0)
+    difference = effects.filter(regex="^median_").iloc[:, 0].abs().fillna(0)
     largest = float(difference.max()) or 1.0
     effects["area"] = _area(difference / largest)
     categorised = "category" in effects and effects["category"].notna().any()
@@ -168,7 +168,7 @@ def _key(tables: list[str], largest: float) -> tuple[list[Line2D], list[str]]:
 
     handles = [mark(cv.MARKERS[i % len(cv.MARKERS)], 0.4, cv.GREY) for i in range(len(tables))]
     handles += [mark("o", share, "white") for share in (0.2, 1)]
-    sizes = [f"Median CLR difference ±{share * largest:.2g}" for share in (0.2, 1)]
+    sizes = [f"Median difference ±{share * largest:.2g}" for share in (0.2, 1)]
     return handles, [*distinct(fit(table, 1.3) for table in tables), *sizes]
 
 
