@@ -3,6 +3,7 @@
 import importlib.util
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -82,15 +83,17 @@ def _grow(x: Array, y: np.ndarray, seed: int, trees: int, min_leaf: int, threads
         yield tuple(map(to_host, found))
 
 
-def _grow_with(
-    library: Library, x: Array, y: np.ndarray, seed: int, trees: int, min_leaf: int, threads: int
-) -> Trees:
+def library_forest(library: Library, seed: int, trees: int, min_leaf: int, threads: int) -> Any:
     cuml = library.engine == "cuml"
     own = {"max_depth": _CUML_DEPTH, "n_streams": 1} if cuml else {"n_jobs": threads}
-    forest = library.estimator("ensemble.RandomForestClassifier")(
+    return library.estimator("ensemble.RandomForestClassifier")(
         n_estimators=trees, min_samples_leaf=min_leaf, random_state=seed % (1 << 31), **own
-    ).fit(library.array(x), library.array(y))
-    if cuml:
+    )
+
+
+def _grow_with(library: Library, x: Array, y: np.ndarray, *options: int) -> Trees:
+    forest = library_forest(library, *options).fit(library.array(x), library.array(y))
+    if library.engine == "cuml":
         treelite = require("treelite.sklearn", "cuda13", "--engine cuml")
         forest = treelite.export_model(forest.as_treelite())
     for tree in (estimator.tree_ for estimator in forest.estimators_):

@@ -1,6 +1,7 @@
 """L1 logistic regression along a path of penalties, for a stack of problems."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -52,19 +53,23 @@ def fit_lasso(
     return LassoPath(*(a.reshape(problems, fits, *a.shape[1:]).astype(np.float64) for a in found))
 
 
+def library_lasso(library: Library, c: float) -> Any:
+    # liblinear penalises its intercept, but hardly at this scale.
+    liblinear = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 1e3, "random_state": 0}
+    options = {"penalty": "l1"} if library.engine == "cuml" else liblinear
+    return library.logistic(c).set_params(tol=1e-7, **options)
+
+
 def _fit_with(library: Library, xt: Array, signed: Array, penalties: Array) -> LassoPath:
     xp, signs, penalties = namespace(xt), to_host(signed), to_host(penalties)
     coef = xp.zeros((*signs.shape[:2], penalties.shape[1], xt.shape[1]))
     intercept, missed = xp.zeros(coef.shape[:3]), np.zeros(signs.shape[:2])
-    # liblinear penalises its intercept, but hardly at this scale.
-    liblinear = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 100, "random_state": 0}
-    options = {"penalty": "l1"} if library.engine == "cuml" else liblinear
     for problem, fit in np.ndindex(signs.shape[:2]):
         rows = np.flatnonzero(signs[problem, fit])
         x = library.array(xp.ascontiguousarray(xt[problem].T[xp.asarray(rows)]))
         y = library.array((signs[problem, fit, rows] > 0).astype(np.int32))
         for step, penalty in enumerate(penalties[problem]):
-            model = library.logistic(1 / penalty).set_params(tol=1e-6, **options).fit(x, y)
+            model = library_lasso(library, 1 / penalty).fit(x, y)
             coef[problem, fit, step] = xp.asarray(model.coef_).ravel()
             intercept[problem, fit, step] = xp.asarray(model.intercept_).ravel()[0]
             missed[problem, fit] += to_host(model.n_iter_).max() >= model.max_iter

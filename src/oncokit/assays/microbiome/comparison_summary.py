@@ -151,8 +151,8 @@ def _methods(settings: Mapping[str, Any]) -> str:
     text = (
         f"{transforms.described(transform)} For ridge and lasso logistic regression and a "
         "support vector machine with a radial kernel (RBF SVM), each feature was centred and "
-        f"divided by its standard deviation{floor}. {tuning.DESCRIPTION} So was the kernel's "
-        f"width. A random forest of {TREES} trees was grown on {values}. The ensemble averaged "
+        f"divided by its standard deviation{floor}. {tuning.DESCRIPTION} The kernel's width was "
+        f"chosen likewise. A random forest of {TREES} trees was grown on {values}. The ensemble averaged "
         "the probabilities of the forest (weight 2/3), ridge and lasso (1/6 each). Two more "
         "logistic models (C = 1) followed “The salivary metatranscriptome as an accurate "
         "diagnostic indicator of oral cancer”: one on the features whose coefficients' 95% "

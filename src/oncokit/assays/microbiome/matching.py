@@ -7,7 +7,7 @@ from scipy import sparse
 
 from oncokit.assays.microbiome import profiles
 from oncokit.assays.microbiome.transforms import Profiles
-from oncokit.errors import DataError, UsageError
+from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort
 from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed, near_misses
@@ -18,12 +18,8 @@ from oncokit.report.scoring import Scores
 _REFUSE, _WARN = 0.5, 0.1  # shares of the model that are missing
 
 
-def score(model: Model, cohort: Cohort, absent: str | None = None) -> Scores:
-    """An `absent` feature is "zero", as by default in compositions, or "unmeasured"."""
+def score(model: Model, cohort: Cohort, absent: str) -> Scores:
     arrays, transform = dict(model.arrays), model.details["transform"]
-    absent = absent or ("zero" if transform == "clr" else "unmeasured")
-    if absent not in ("zero", "unmeasured"):
-        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
     weight = np.zeros(len(arrays["prevalence"]))
     weight[arrays["signature"]] = arrays["weight"]
     values, gaps, listed_here, warnings, notes = [], [], [], [], []
