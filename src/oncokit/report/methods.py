@@ -92,7 +92,7 @@ def _measures(
         sentences.append(f"Calibration was judged by the Brier score and a binned plot{use}.")
     if prevalence and {"ppv", "npv"} & metrics.keys():
         sentences.append(
-            f"Predictive values follow from Bayes' rule at a prevalence of {percent(prevalence)}."
+            f"Predictive values followed from Bayes' rule at a prevalence of {percent(prevalence)}."
         )
     if tested := [check.name for check in checks if check.p]:
         within = ", and by the AUC within levels" * predictions.binary

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
-
+from oncokit.compute.digest import digest
 from oncokit.compute.resources import Resources
 from oncokit.compute.runner import Runner, open_runner
 from oncokit.io.runfolder import RunFolder, open_folder
@@ -31,7 +30,7 @@ def start_run(
     `data` is whatever, beside `settings`, decides the result: arrays, or checksums of files.
     """
     text = json.dumps(settings, default=str, sort_keys=True)
-    run = Run(command, json.loads(text), dict(inputs), joblib.hash((command, text, data)))
+    run = Run(command, json.loads(text), dict(inputs), digest((command, text, data)))
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(open_folder(out, force=force))
         if folder:

@@ -35,9 +35,8 @@ def scores_section(
     called = scores > threshold
     if len(samples) == 1:
         side = "above" if called[0] else "not above"
-        opening = (
-            f"{samples[0]} scores {scores[0]:.3f}, {side} the threshold of {score_text(threshold)}."
-        )
+        score, cut = score_text(scores[0]), score_text(threshold)
+        opening = f"{samples[0]} scores {score}, {side} the threshold of {cut}."
     else:
         opening = (
             f"{called.sum():,} of {len(samples):,} samples score above the threshold of "
@@ -54,10 +53,11 @@ def scores_section(
         figure = figures.distribution_figure(scores, labels, ["Samples"], case_name, threshold)
         blocks.append(Plot("scores", figure, "Scores. The dashed line is the threshold."))
     shown = np.argsort(-scores, kind="stable")[:_LISTED_SAMPLES]
+    decimals = max(len(score_text(threshold).partition(".")[2]), 3)
     frame = pd.DataFrame(
         {
             "Sample": [samples[index] for index in shown],
-            f"Probability of {case_name}": [f"{score:.3f}" for score in scores[shown]],
+            f"Probability of {case_name}": [f"{score:.{decimals}f}" for score in scores[shown]],
             "Above threshold": np.where(called[shown], "yes", "no"),
         }
     )

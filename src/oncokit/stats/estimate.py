@@ -17,6 +17,10 @@ _LABELS = {
     "auc_cancer_alone": "AUC of cancer type alone",
     "auc_gain_mirna": "AUC added by miRNA",
     "auc_gain_treatment": "AUC added by treatment",
+    "pca_lda_balanced_accuracy": "PCA-LDA on the same folds",
+    "pooled_balanced_accuracy": "Spectra pooled, as in the paper (optimistic)",
+    "training_accuracy": "Agreement with a training mask",
+    "training_balanced_accuracy": "Balanced agreement with a training mask",
 }
 
 
@@ -39,7 +43,8 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         """Apply `spec` to all three numbers: `0.87 (0.79 to 0.93)`."""
         if self.low is None or self.high is None:
-            return format(self.value, spec or "z.2g")  # a p-value must not round to 0.00
+            # A p-value must not round to 0.00, nor an accuracy to 1.
+            return format(self.value, spec or ("z.2g" if abs(self.value) < 0.1 else "z.3f"))
         spec = spec or self.precision
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 

@@ -161,8 +161,9 @@ def _only_in(
 
 def _levels(predictions: Predictions, name: str, levels: pd.Categorical, seed: int) -> Check:
     # A group's replicates in one level are one observation.
-    rows = np.stack([levels.codes, predictions.labels, predictions.groups])
-    codes, labels, _ = np.unique(rows, axis=1)
+    rows = levels.codes, predictions.labels, predictions.groups
+    extent = [int(row.max()) + 1 for row in rows]
+    codes, labels, _ = np.unravel_index(np.unique(np.ravel_multi_index(rows, extent)), extent)
     present, labels = np.unique(labels, return_inverse=True)
     shuffles = _with_shuffles(labels, seed)
     shape = len(shuffles), len(levels.categories), len(present)

@@ -108,8 +108,9 @@ def drift(
     mean, scale, unit = arrays["drift_mean"], arrays["drift_scale"], np.median(training)
     x = x.astype(np.float64)
     distances, count = _distances(x, mean, scale), x.shape[0]
-    lower, upper, highest = np.quantile(np.maximum(training / unit, 1e-3), [0.25, 0.75, 0.99])
-    limit = max(upper * (upper / lower) ** 2, highest)  # Tukey's fence, on a log scale
+    lower, upper, high, top = np.quantile(training / unit, [0.25, 0.75, 0.98, 0.99])
+    # Tukey's fence on a log scale, held near the furthest training samples.
+    limit = np.clip(upper * (upper / max(lower, 1e-3)) ** 2, high, top + (top - 1) / 4)
     shift = None
     if count >= FEWEST_FOR_SHIFT:
         apart = np.mean(((x.mean(axis=0) - mean) / scale) ** 2)
