@@ -8,6 +8,7 @@ from oncokit.kernels.launch import device_function, team_kernel
 VECTORS = 4  # of scratch, each as long as the samples
 MOST_STEPS = 100
 MOST_SWEEPS = 200
+ROUNDING = 1e-6  # of a float32 slope, relative to the curvature, for features of unit scale
 LONGEST_STEP = 4.0  # in log odds, beyond which the quadratic model is not trusted
 
 
@@ -90,16 +91,16 @@ def path(
             margins[i] = intercept
         for stage in range(penalties.shape[1]):
             penalty = penalties[fit // each, stage]
-            goal = tolerances[stage] * penalty
             for attempt in range(MOST_STEPS):
                 stiffness = linearise(signed, margins, pull, curvature)
+                goal = max(tolerances[stage] * penalty, float32(ROUNDING) * stiffness)
                 shift = float32(0)
                 for i in across(len(signed)):
                     shift += pull[i]
                 shift = total(shift) / stiffness
                 for i in across(len(signed)):
                     pull[i] -= shift * curvature[i]
-                worst = fabs(shift) * tolerances[0] * float32(10) * penalty
+                worst = fabs(shift) * min(penalty, stiffness)
                 count = int64(0)
                 for j in range(len(xt)):
                     slope = dot(xt[j], pull)

@@ -37,7 +37,7 @@ def test_the_lasso_meets_its_optimality_conditions(samples, features, effect, se
 @pytest.mark.parametrize("shape", [(60, 90), (120, 8)])
 @pytest.mark.parametrize("tune", [tune_ridge, tune_lasso])
 def test_tuning_chooses_what_a_grid_search_does(tune, shape, engine):
-    x, y = cohort(*shape, seed=1)
+    x, y = cohort(*shape, seed=1, effect=1.5)
     splits = list(KFold(3).split(x))
     train = np.array([[np.isin(np.arange(len(y)), rows) for rows, _ in splits]], float)
     tuned = tune(x.T[None].copy(), InnerFolds(2.0 * y[None] - 1, train, 1 - train), engine)

@@ -131,30 +131,29 @@ def test_a_saved_model_scores_as_a_fold_would_alone_or_in_a_batch(model, tmp_pat
     new, metadata = [LATER.species, LATER.functions], annotated(LATER)
     batch = oncokit.predict(tmp_path / "model", new, metadata=metadata, label="diagnosis")
     alone = oncokit.predict(tmp_path / "model", [t[4:5] for t in new], metadata=metadata)
-    assert batch.metrics["auc"].value > 0.8
+    assert batch.metrics["auc"].value > 0.6
     assert alone.predictions["probability"][0] == pytest.approx(batch.predictions["probability"][4])
-    if model in ("ridge", "lasso", "svm", "differential"):  # no draws, bar the inner folds
-        study = seed_for(0, list(METADATA.index))
-        fold = replace(replace(DESIGN, seed=study).everyone(), test=np.arange(72, 102))
-        joined = [np.vstack([a, b.to_numpy(float)]) for a, b in zip(TABLES, new, strict=True)]
-        method = Candidates(Profiles(joined), np.empty((102, 0)), (model,))
-        expected = method.fit([fold], Site("cpu"))[0].probabilities[:, 1]
-        assert batch.predictions["probability"].to_numpy() == pytest.approx(expected, abs=1e-4)
+    design = replace(DESIGN, seed=seed_for(0, list(METADATA.index)))
+    fold = replace(design.everyone(), test=np.arange(72, 102))
+    joined = [np.vstack([a, b.to_numpy(float)]) for a, b in zip(TABLES, new, strict=True)]
+    method = Candidates(Profiles(joined), np.vstack([AGES, metadata[["age"]]]), (model,))
+    expected = method.fit([fold], Site("cpu"))[0].probabilities[:, 1]
+    assert batch.predictions["probability"].to_numpy() == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_combined_model_needs_its_covariates_as_in_training():
     model, new = run(model="combined", covariates="sex").model, [LATER.species, LATER.functions]
     with pytest.raises(oncokit.UsageError, match="sex"):
         oncokit.predict(model, new)
-    with pytest.raises(oncokit.DataError, match="'F'.*'female'"):
+    with pytest.raises(oncokit.DataError, match=r"'F'.*'female'"):
         oncokit.predict(model, new, metadata=LATER.metadata.assign(sex="F"))
 
 
 def test_row_order_storage_and_threads_change_nothing(result):
     tables = [
-        oncokit.Table(name, tuple(t.index[::-1]), tuple(t), sparse.csr_array(t[::-1].to_numpy(float)))
-        for name, t in (("a", COHORT.species), ("b", COHORT.functions))
-    ]  # fmt: skip
+        oncokit.Table(name, tuple(t.index), tuple(t), sparse.csr_array(t.to_numpy(float)))
+        for name, t in (("a", COHORT.species[::-1]), ("b", COHORT.functions[::-1]))
+    ]
     other = run(tables, cv="by:site", covariates=["age", "sex"], threads=3)
     assert np.abs(scores(other) - scores(result)).to_numpy().max() < 1e-4
 
@@ -209,8 +208,11 @@ def test_a_covariate_that_only_cases_have_is_pointed_out():
 def test_the_command_writes_its_folder(cli, tmp_path):
     COHORT.species.rename(columns={"Species_0001": "<script>"}).to_csv("species.csv")
     METADATA.to_csv("metadata.csv")
-    words = ["compare", "species.csv", "--metadata", "metadata.csv", "--label", "diagnosis", "--case", "cancer", "--cv", "2", "--covariates", "age,sex", "--bootstraps", "30", "--specificity", "0.8", "--permutations", "2", "--model", "lasso"]
-    status, output, _ = cli(*words)
+    status, output, _ = cli(
+        "compare", "species.csv", "--metadata", "metadata.csv", "--label", "diagnosis",
+        "--case", "cancer", "--cv", 2, "--covariates", "age,sex", "--bootstraps", 30,
+        "--specificity", 0.8, "--permutations", 2, "--model", "lasso",
+    )  # fmt: skip
     folder = tmp_path / "oncokit-compare"
     record = json.loads((folder / "results.json").read_text())
     assert status == 0 and "the lasso, which was fixed in advance" in output

@@ -142,7 +142,7 @@ class Training(FoldStack):
             width = len(model.get(f"{name}_mean", model["signature"]))
             model |= {f"{name}_coef": coef[index, :width], f"{name}_intercept": intercept[index]}
             notes[f"{name}_size"] = np.array(np.count_nonzero(coef[index, :width]))
-            notes["unconverged"] = notes["unconverged"] + int(missed[index])
+            notes["unconverged"] += int(missed[index])
 
     def _logistic(self, xt: Array) -> tuple[Array, Array, np.ndarray]:
         """At C = 1: coefficients, intercepts and whether each fit missed its tolerance."""
@@ -177,14 +177,13 @@ class Training(FoldStack):
         for index, (fold, model) in enumerate(zip(self.folds, self.models, strict=True)):
             width = len(model["signature"])
             x = site.xp.ascontiguousarray(self.scaled[index, :width, : len(fold.train)].T)
+            splits = [svm.Split(*split) for split in self.splits[index]]
             machine = svm.fit_svm(
-                x, fold.labels, [svm.Split(*split) for split in self.splits[index]],
+                x, fold.labels, splits, grid=svm.Grid() if splits else svm.Grid([1.0], [0.5]),
                 engine=self.method.engines.svm, threads=site.threads, memory=site.memory,
             )  # fmt: skip
             model |= machine.arrays() | {"feature_scale": self.scale[index, :width]}
-            self.notes[index]["unconverged"] = (
-                self.notes[index]["unconverged"] + machine.unconverged
-            )
+            self.notes[index]["unconverged"] += machine.unconverged
 
     def _grow(self, index: int, rows: np.ndarray | slice, **options: int) -> Arrays:
         fold, site = self.folds[index], self.site

@@ -6,10 +6,10 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-import joblib
 import numpy as np
 
 from oncokit.compute.arrays import Array, put_rows
+from oncokit.compute.digest import digest
 from oncokit.compute.site import Site
 from oncokit.errors import UsageError
 from oncokit.learn.composition import Compositions, ZeroReplacement
@@ -48,7 +48,7 @@ class Profiles:
     token: str = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "token", joblib.hash((self.tables, self.transform)))
+        object.__setattr__(self, "token", digest((self.tables, self.transform)))
 
     @property
     def features(self) -> int:
