@@ -43,14 +43,18 @@ def outcomes(patients: pd.DataFrame, visits: pd.DataFrame) -> pd.Series:
 def treatments(drugs: pd.DataFrame, radiations: pd.DataFrame) -> pd.DataFrame:
     """A row for each record: its text, its start, and whether it treated a new tumour event."""
     kind = drugs["therapy_types.therapy_type"].replace("other, specify", "other").fillna("other")
-    name = drugs["drug_name"].str.replace(";", ",").mask(lambda n: n.str.endswith(", nos", na=False))
+    name = (
+        drugs["drug_name"].str.replace(";", ",").mask(lambda n: n.str.endswith(", nos", na=False))
+    )
     records = pd.concat(
         [
             drugs.assign(text=(kind + ", " + name).fillna(kind)),
             radiations.assign(text=radiations["radiation_type"].map(RADIATION).fillna("radiation")),
         ]
     )
-    reason = records["regimen_indication"].fillna("") + records["anatomic_treatment_site"].fillna("")
+    reason = records["regimen_indication"].fillna("") + records["anatomic_treatment_site"].fillna(
+        ""
+    )
     return pd.DataFrame(
         {
             "text": records["text"],

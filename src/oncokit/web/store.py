@@ -13,8 +13,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from oncokit.errors import DataError, OncokitError, UsageError
 from oncokit.io.model import Model, load_model
+from oncokit.io.table import Table
 
 FORMAT = 1
 DEFAULT = "oncokit-store.db"
@@ -35,6 +38,15 @@ _SCHEMA = (
 )
 
 
+def task_of(model: Model) -> str:
+    if model.assay != "mirna":
+        raise UsageError(
+            f"A {model.assay} model cannot be served. Give a model from `oncokit mirna diagnose`, "
+            "one from `oncokit mirna prognosis`, or both."
+        )
+    return "prognosis" if model.details.get("task") == "prognosis" else "diagnosis"
+
+
 class StoreError(OncokitError):
     """The store cannot be read or written just now."""
 
@@ -47,6 +59,10 @@ class Sample:
     clinical: Mapping[str, str]
     cancer: str | None = None
     treatment: str | None = None
+
+    def table(self) -> Table:
+        values = np.array([list(self.counts.values())], float)
+        return Table("counts", ("sample",), tuple(self.counts), values)
 
 
 @dataclass(frozen=True)
@@ -139,12 +155,12 @@ class Store:
             db.execute("DELETE FROM members WHERE receipt = ?", key)
             return bool(db.execute("DELETE FROM contributions WHERE receipt = ?", key).rowcount)
 
-    def adopt(self, task: str, model: Model) -> int:
+    def adopt(self, model: Model) -> int:
         """Make a user's model the origin for its task, and return its number.
 
         A model that is here already keeps its later versions.
         """
-        file = model.to_bytes()
+        task, file = task_of(model), model.to_bytes()
         with self._transaction(write=True) as db:
             known = db.execute(
                 "SELECT origin FROM versions JOIN models ON version = number "

@@ -1,0 +1,165 @@
+"""A prognosis model at work: remission under a regimen, and a patient's regimens ranked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+from scipy.special import expit, stdtrit
+
+from oncokit.assays.mirna.expression import Preparation
+from oncokit.assays.mirna.platforms import Profiles, read_profiles
+from oncokit.assays.mirna.treatment.clinical import Field
+from oncokit.assays.mirna.treatment.patients import FEWEST
+from oncokit.assays.mirna.treatment.procedure import Scaling, covariates, with_resamples
+from oncokit.assays.mirna.treatment.regimens import DIMENSIONS, RegimenMap
+from oncokit.assays.mirna.treatment.summary import gain
+from oncokit.errors import UsageError
+from oncokit.io.model import Model
+from oncokit.io.spelling import value_key
+from oncokit.io.table import Table
+from oncokit.learn.oversampling import smote
+from oncokit.learn.svm import Grid, fit_svm, kernel_probabilities
+from oncokit.stats.estimate import TAIL, Estimate
+from oncokit.validate.drift import drift
+from oncokit.validate.provenance import fingerprint
+
+TOP = 3
+OBSERVATIONAL = (
+    "These are associations in observational data, not effects of treatment: who got which regimen "
+    "depended on things that the model cannot see."
+)
+
+
+@dataclass(frozen=True)
+class Option:
+    """`patients` had this regimen for this cancer. `below_first`: by more than noise."""
+
+    regimen: str
+    probability: float
+    low: float
+    high: float
+    patients: int
+    below_first: bool
+
+
+@dataclass(frozen=True)
+class Ranking:
+    options: Sequence[Option]
+
+    @property
+    def verdict(self) -> str:
+        """Which of the options can be told apart."""
+        apart = [option.below_first for option in self.options[1:]]
+        if not apart:
+            return "There is only one, so nothing is compared."
+        if not any(apart):
+            return f"The {'three' if len(apart) == 2 else 'two'} cannot be told apart."
+        if all(apart):
+            return "The first is ahead by more than the model's uncertainty."
+        return f"The first and the {'third' if apart[0] else 'second'} cannot be told apart."
+
+
+class Prognoser:
+    """Build it once for a model. `regimens` counts the patients of each cancer and regimen."""
+
+    def __init__(self, model: Model) -> None:
+        if model.details.get("task") != "prognosis":
+            raise UsageError("This is not a prognosis model. `oncokit mirna prognosis` makes one.")
+        self.model, arrays = model, model.arrays
+        self.features: Sequence[str] = model.details["features"]
+        self.fields = [Field(**field) for field in model.details["fields"]]
+        self.regimens: Mapping[str, Mapping[str, int]] = model.details["regimens"]
+        gained = gain("In cross-validation, knowing the regimen", Estimate(**model.details["gain"]))
+        self.caveat = f"{OBSERVATIONAL} {gained}"
+        self.preparation = Preparation.from_arrays(arrays)
+        self._codes = {name: code for code, name in enumerate(self.regimens)}
+        self._spellings = {value_key(name): name for name in self.regimens}
+        self._scaling = Scaling(arrays["covariate_mean"], arrays["covariate_scale"])
+        names = sorted(set(chain.from_iterable(self.regimens.values())))
+        self._map = RegimenMap(names, arrays["map_offset"], arrays["map_axes"])
+        # An RBF kernel is a product: one factor for the patient, and one for the regimen.
+        rows, self._gamma = arrays["rows"].astype(np.float64), float(arrays["svm_gamma"])
+        self._patients = np.ascontiguousarray(rows[:, :-DIMENSIONS])
+        self._norms = (self._patients**2).sum(axis=1)
+        mean, scale = self._scaling.mean[-DIMENSIONS:], self._scaling.scale[-DIMENSIONS:]
+        places = ((self._map.place(names) - mean) * scale).astype(np.float32)
+        self._factors = {
+            name: np.exp(-self._gamma * ((rows[:, -DIMENSIONS:] - place) ** 2).sum(axis=1))
+            for name, place in zip(names, places, strict=True)
+        }
+        self._duals = arrays["duals"].T.astype(np.float64)
+
+    def find_cancer(self, text: str | None) -> str | None:
+        """The model's spelling of a cancer, if it knows it."""
+        return self._spellings.get(value_key(text)) if text else None
+
+    def read(self, table: Table) -> Profiles:
+        return read_profiles(self.features, self.preparation, table)
+
+    def outliers(self, profiles: np.ndarray) -> np.ndarray:
+        found = drift(self.model.arrays, profiles, fingerprint(profiles))
+        return found.outliers if found else np.zeros(len(profiles), bool)
+
+    def rows(
+        self, profiles: np.ndarray, clinical: np.ndarray, cancers: Sequence[str],
+        regimens: Sequence[str],
+    ) -> np.ndarray:  # fmt: skip
+        """What the SVM sees. Regimens are canonical, and cancers as the model spells them."""
+        joins, codes = self.model.details["joins"], np.array([self._codes[c] for c in cancers])
+        places = self._map.place([joins.get(name, name) for name in regimens])
+        return self._scaling.rows(profiles, covariates(clinical, codes, len(self._codes), places))
+
+    def probabilities(self, rows: np.ndarray) -> np.ndarray:
+        return kernel_probabilities(self.model.arrays, rows)
+
+    def rank(self, profile: np.ndarray, clinical: np.ndarray, cancer: str) -> Ranking:
+        """One patient's best regimens, among those that training saw for this cancer."""
+        arrays, seen, code = self.model.arrays, self.regimens[cancer], self._codes[cancer]
+        columns = covariates(
+            clinical[None], np.array([code]), len(self._codes), np.zeros((1, DIMENSIONS))
+        )
+        own = self._scaling.rows(profile[None], columns)[0, :-DIMENSIONS].astype(np.float64)
+        likeness = np.exp(self._gamma * (2 * (self._patients @ own) - self._norms - own @ own))
+        kernel = np.stack([self._factors[name] for name in seen]) * likeness
+        margins = kernel @ self._duals + arrays["intercepts"]  # (regimens, 1 + resamples)
+        best = np.argsort(-margins[:, 0], stable=True)[:TOP]
+        logits = arrays["svm_slope"] * margins[best] + np.diff(arrays["svm_offsets"])
+        values, draws = logits[:, 0], logits[:, 1:]
+        freedom, pairs = draws.shape[1] - 1, max(len(seen) * (len(seen) - 1) // 2, 1)
+        reach = stdtrit(freedom, 1 - TAIL) * draws.std(axis=1, ddof=1)
+        # The best were picked from all the regimens, so the test allows for every pair of them.
+        noise = stdtrit(freedom, 1 - TAIL / pairs) * (draws[0] - draws).std(axis=1, ddof=1)
+        names = [list(seen)[index] for index in best]
+        figures = expit([values, values - reach, values + reach]).T.tolist()
+        return Ranking(
+            [
+                Option(
+                    name, figures[i][0], figures[i][1], figures[i][2], seen[name],
+                    bool(values[0] - values[i] > noise[i])
+                    and min(seen[name], seen[names[0]]) >= FEWEST,
+                )
+                for i, name in enumerate(names)
+            ]
+        )  # fmt: skip
+
+
+def retrained(model: Model, rows: np.ndarray, labels: np.ndarray) -> Model:
+    """The model refitted with more `Prognoser.rows`; preprocessing, C and calibration stay.
+
+    The counts of patients behind each regimen stay too, since these outcomes were not observed.
+    """
+    arrays, groups = dict(model.arrays), model.arrays["row_groups"]
+    training = smote(
+        np.concatenate([arrays["rows"][: len(groups)], rows]),
+        np.concatenate([arrays["row_labels"][: len(groups)], labels]),
+        np.random.default_rng(len(groups)),
+    )
+    groups = np.concatenate([groups, groups.max() + 1 + np.arange(len(rows))])
+    grid = Grid([float(arrays["svm_c"])], [float(arrays["svm_gamma"])], relative=False)
+    svm = fit_svm(training.x, training.labels, [], classes=2, grid=grid)
+    svm = replace(svm, slope=float(arrays["svm_slope"]), offsets=arrays["svm_offsets"])
+    width = len(model.details["features"])
+    prints = [arrays["training_fingerprints"], fingerprint(rows[:, :width] * width**0.5)]
+    arrays["training_fingerprints"] = np.concatenate(prints)
+    return replace(model, arrays=arrays | with_resamples(svm, training, groups, len(groups), {}))
