@@ -12,7 +12,9 @@ from pathlib import Path
 
 DATA = Path(os.environ.get("ONCOKIT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SIZES = ("small", "paper", "large")
-HEADER = "| Job | oncokit | Peak memory | Peer | Its time | Speed-up | Target |\n" + "|---" * 7 + "|"
+HEADER = (
+    "| Job | oncokit | Peak memory | Peer | Its time | Speed-up | Target |\n" + "|---" * 7 + "|"
+)
 
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _MEASURE = """

@@ -19,7 +19,11 @@ from oncokit.assays.microbiome.simulate import simulate
 DRAWS = 1000
 OUTCOME = {"label": "diagnosis", "case": "cancer"}
 # Cases, controls, species and functions. The paper's leaves 2,749 features after the filter.
-SHAPES = {"small": (20, 20, 100, 200), "paper": (58, 59, 892, 2773), "large": (185, 185, 2900, 8800)}
+SHAPES = {
+    "small": (20, 20, 100, 200),
+    "paper": (58, 59, 892, 2773),
+    "large": (185, 185, 2900, 8800),
+}
 
 
 def prepared(tables: list[pd.DataFrame]) -> np.ndarray:

@@ -9,6 +9,8 @@ from typing import Any
 
 import cupy
 from cupyx import jit
+from cupyx.jit._cuda_types import Scalar
+from cupyx.jit._internal_types import BuiltinFunc, Data
 from numpy import int32, int64
 
 from oncokit.kernels import intrinsics
@@ -35,6 +37,11 @@ def _least(value: Any) -> Any:
     return value
 
 
+class _FloatBits(BuiltinFunc):
+    def call(self, env: Any, value: Any) -> Data:
+        return Data(f"__float_as_int({Data.init(value, env).code})", Scalar(int32))
+
+
 def _compile(function: Callable[..., Any], *, device: bool) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # cupyx.jit calls itself experimental
@@ -45,6 +52,7 @@ TWINS = {
     "lane": _compile(_lane, device=True),
     "total": _compile(_total, device=True),
     "least": _compile(_least, device=True),
+    "float_bits": _FloatBits(),
     "sync": jit.syncwarp,
     "atomic_add": jit.atomic_add,
     **{name: getattr(cupy, name) for name in ("exp", "fabs", "floor", "log", "sqrt")},

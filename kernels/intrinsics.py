@@ -46,6 +46,12 @@ def sync() -> None:
     """Make each lane's writes visible to the rest of its team."""
 
 
+@register_jitable
+def float_bits(value: Scalar) -> Scalar:
+    """A float32's bits as an int32. Integer minima vectorise where those of floats do not."""
+    return np.float32(value).view(np.int32)
+
+
 @intrinsic
 def atomic_add(context: Any, array: Any, index: Any, value: Any) -> Any:
     """array[index] += value, safe among threads; returns the old value. One dimension only."""

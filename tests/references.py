@@ -7,7 +7,11 @@ from sklearn.linear_model import LogisticRegression
 
 
 def logistic(x, y, c=1.0, weights=None):
-    penalty = {"alpha": 1 / c} if "alpha" in inspect.signature(LogisticRegression).parameters else {"C": c}
+    penalty = (
+        {"alpha": 1 / c}
+        if "alpha" in inspect.signature(LogisticRegression).parameters
+        else {"C": c}
+    )
     solver = "newton-cholesky" if x.shape[1] < 300 else "newton-cg"
     return LogisticRegression(**penalty, solver=solver, tol=1e-13, max_iter=1000).fit(x, y, weights)
 

@@ -22,6 +22,7 @@
 struct dim3 { unsigned x, y, z; };
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
 static const int warpSize = 32;
+static int __float_as_int(float x) { int i; std::memcpy(&i, &x, 4); return i; }
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
 template <class T> T atomicAdd(T* at, T by) { T was = *at; *at = was + by; return was; }

@@ -6,8 +6,8 @@ from typing import Any
 
 from oncokit import assays
 from oncokit.errors import DataError, UsageError
-from oncokit.io.model import Model, load_model
-from oncokit.report.result import Result
+from oncokit.io.model import Model
+from oncokit.report.result import Result, model_of
 
 
 def predict(model: Model | Result | str | Path, inputs: Any, **options: Any) -> Result:
@@ -16,11 +16,7 @@ def predict(model: Model | Result | str | Path, inputs: Any, **options: Any) -> 
     The options are those of `oncokit predict`. Nothing is refitted, so a sample scores the same
     alone as in a batch.
     """
-    loaded = model.model if isinstance(model, Result) else model
-    if not isinstance(loaded, Model):
-        if loaded is None:
-            raise UsageError("This result holds no model.")
-        loaded = load_model(loaded)
+    loaded = model_of(model)
     if loaded.assay not in assays.names():
         raise DataError(f"This oncokit has no assay '{loaded.assay}' for the model. Upgrade it.")
     score = assays.load(loaded.assay).predict

@@ -1,5 +1,6 @@
 """The command line, and the one place where errors become messages and exit statuses."""
 
+import gc
 import os
 import sys
 import warnings
@@ -69,4 +70,8 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main())
+    # Imports make millions of objects that never die; looking through them is time lost.
+    gc.set_threshold(200_000, 20, 100)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

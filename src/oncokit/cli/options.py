@@ -90,6 +90,7 @@ def compute(
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "case": _commas,
     "control": _commas,
+    "covariates": _commas,
     "where": _conditions,
 }
 

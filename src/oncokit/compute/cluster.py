@@ -1,5 +1,6 @@
 """Tasks on a Dask cluster: a local one that is started here, or one that the user names."""
 
+import asyncio
 import importlib.util
 import json
 import logging
@@ -10,14 +11,14 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster
-from distributed.comm import CommClosedError
+from distributed import Client, KilledWorker, LocalCluster, Security
+from distributed.comm import CommClosedError, connect
 
 from oncokit import __version__
 from oncokit.compute import worker
@@ -183,6 +184,12 @@ def _local_cluster(resources: Resources) -> Any:
     return LocalCluster(**options | {"n_workers": 1})
 
 
+async def _greet(address: str) -> None:
+    """A client would wait for ever on a port that is open but silent."""
+    security = Security().get_connection_args("client")
+    (await asyncio.wait_for(connect(address, **security), CONNECT_SECONDS)).abort()
+
+
 def _connect(scheduler: str) -> Client:
     address = scheduler
     if Path(scheduler).is_file():
@@ -195,8 +202,10 @@ def _connect(scheduler: str) -> Client:
             f"--scheduler: '{scheduler}' is neither a file nor an address such as tcp://host:8786."
         )
     try:
+        with ThreadPoolExecutor(1) as thread:  # a notebook's own thread already runs a loop
+            thread.submit(asyncio.run, _greet(address)).result()
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # whatever else holds the port may answer with anything
         raise OncokitError(
             f"No Dask scheduler answers at {address}. Check the address and that "
             "`dask scheduler` is running, or leave out --scheduler."

@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-import joblib
 from threadpoolctl import threadpool_limits
 
 from oncokit import __version__
 from oncokit.compute.checkpoints import Checkpoints
 from oncokit.compute.devices import cores, gpu_count
+from oncokit.compute.digest import digest
 from oncokit.compute.resources import Progress, Resources
 from oncokit.compute.site import Arrays, Site, Work
 from oncokit.errors import DataError
@@ -90,8 +90,8 @@ class Runner:
         results: dict[int, Arrays] = {}
         keys: list[str] = []
         if self.checkpoints:
-            job = joblib.hash((__version__, self.device, work.__module__, work.__name__, shared))
-            keys = [job + joblib.hash(task) for task in tasks]
+            job = digest((__version__, self.device, work.__module__, work.__name__, shared))
+            keys = [job + digest(task) for task in tasks]
             found = ((index, self.checkpoints.get(key)) for index, key in enumerate(keys))
             results = {index: arrays for index, arrays in found if arrays is not None}
             self.resumed += len(results)

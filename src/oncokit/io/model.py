@@ -63,11 +63,17 @@ class Model:
         write_whole(Path(path), self.to_bytes())
 
 
-def load_model(path: str | Path) -> Model:
-    """Read a model file, or the one in a run folder."""
-    path = Path(path) / "model.oncokit" if Path(path).is_dir() else Path(path)
+def load_model(source: str | Path | bytes) -> Model:
+    """Read a model file, the one in a run folder, or a model file's bytes."""
+    if isinstance(source, bytes):
+        return _read(io.BytesIO(source), "The stored model")
+    path = Path(source) / "model.oncokit" if Path(source).is_dir() else Path(source)
+    return _read(path, str(path))
+
+
+def _read(file: Path | io.BytesIO, path: str) -> Model:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise DataError(f"{path} unpacks to over {MOST_BYTES >> 30} GB, the limit.")
             header = json.loads(archive.read("model.json"))

@@ -52,9 +52,12 @@ def people(cohort: Cohort, group: str | None) -> list[list[str]]:
     return [[cell for cell in row if cell] for row in rows]
 
 
-def remember(cohort: Cohort, group: str | None, fingerprints: np.ndarray) -> dict[str, np.ndarray]:
-    """The arrays that a model keeps of its training cohort."""
-    salt = np.frombuffer(hashlib.sha256("\n".join(cohort.samples).encode()).digest(), np.uint8)
+def remember(
+    cohort: Cohort, group: str | None, fingerprints: np.ndarray, salt: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The arrays that a model keeps of its training cohort. Cohorts to be merged share a salt."""
+    if salt is None:
+        salt = np.frombuffer(hashlib.sha256("\n".join(cohort.samples).encode()).digest(), np.uint8)
     groups = {name for row in people(cohort, group) for name in row}
     return {
         "training_fingerprints": fingerprints,
