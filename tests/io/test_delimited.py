@@ -1,5 +1,6 @@
 import gzip
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oncokit.errors import DataError
-from oncokit.io import cells, formats
+from oncokit.io import cells, delimited, files
 from oncokit.io.cohort import load_cohort
 from oncokit.io.mapping import read_mapping
 
@@ -116,9 +117,31 @@ def test_broken_files(write, text, message):
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_size_limit(write, monkeypatch, name):
-    monkeypatch.setattr(formats, "MAX_BYTES", 200)
+    monkeypatch.setattr(files, "MAX_BYTES", 200)
     with pytest.raises(DataError, match="limit for one file"):
         load_cohort(write(CLEAN + "\n" * 1000, name))
+
+
+def scanned(texts):
+    row = "\t".join(texts)
+    names = ["id", *(f"f{j}" for j in range(len(texts)))]
+    sheet = delimited.read_delimited(f"a\t{row}\nb\t{row}", "t", names=names, typed=True)
+    with mock.patch.object(delimited, "COMPILED_FROM_CELLS", 0):
+        return sheet.numbers(range(1, len(names))).values[1]
+
+
+def test_long_decimals_round_as_python_rounds_them():
+    random = np.random.default_rng(0)
+    values = random.standard_normal(20_000) * 10.0 ** random.integers(-300, 300, 20_000)
+    texts = [f"{v:.{n}e}" for v, n in zip(values, random.integers(0, 22, 20_000), strict=True)]
+    texts += map(repr, (random.random(20_000) / 10.0 ** random.integers(0, 5, 20_000)).tolist())
+    texts += [str(2**53 + n) for n in range(9)] + ["9999999999999999999", "18446744073709551616"]
+    assert scanned(texts).tolist() == list(map(float, texts))
+
+
+@given(st.lists(st.text("0019.eE+-NA ", max_size=6), min_size=50, max_size=50))
+def test_both_parsers_refuse_the_same_cells(texts):
+    np.testing.assert_array_equal(scanned(texts), cells.parse_texts(texts))
 
 
 @given(
@@ -129,7 +152,7 @@ def test_size_limit(write, monkeypatch, name):
 def test_every_parser_agrees_with_python(numbers):
     texts = ["" if number is None else repr(number) for number in numbers]
     expected = np.array(numbers, dtype=float)
-    np.testing.assert_array_equal(cells.parse_lines(["\t".join(texts)] * 2, "\t"), [expected] * 2)
+    np.testing.assert_array_equal(scanned(texts), expected)
     np.testing.assert_array_equal(cells.parse_texts(texts), expected)
 
 

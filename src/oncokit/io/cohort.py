@@ -3,34 +3,26 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from oncokit.errors import DataError, UsageError
+from oncokit.errors import DataError, OncokitError, UsageError
 from oncokit.io import layout
-from oncokit.io.annotations import (
-    annotation_frame,
-    as_values,
-    check_ids,
-    column_of,
-    merge_annotations,
-    passes,
-)
-from oncokit.io.extract import Extract, extract
-from oncokit.io.formats import PathLike, open_sheet, read_text, table_name
+from oncokit.io.annotations import as_values
+from oncokit.io.dataset import Dataset
+from oncokit.io.extract import Extract, extract, from_dataset
+from oncokit.io.files import PathLike, read_bytes
 from oncokit.io.layout import Hints, Ids
 from oncokit.io.lineages import RANKS, count_once
 from oncokit.io.mapping import read_mapping
+from oncokit.io.metadata import join_sheets, selected
 from oncokit.io.sheet import FrameSheet, Sheet
+from oncokit.io.sources import MetadataInputs, Opener, TableInput, TableInputs, several
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Positions, Table, positions
 
-TableInput: TypeAlias = "PathLike | pd.DataFrame | Table"
-TableInputs: TypeAlias = "TableInput | Sequence[TableInput] | Mapping[str, TableInput]"
-MetadataInput: TypeAlias = "PathLike | pd.DataFrame | pd.Series"
-MetadataInputs: TypeAlias = "MetadataInput | Sequence[MetadataInput] | None"
+__all__ = ["Cohort", "MetadataInputs", "TableInput", "TableInputs", "load_cohort"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +32,7 @@ class Cohort:
     notes: what was left out or decided, in sentences for the user.
     inputs: the SHA-256 of each file read.
     left_out: the annotations of samples that are in some tables and not in all.
+    lineages: the taxonomy of features that are named otherwise, such as OTUs.
     """
 
     samples: tuple[str, ...]
@@ -48,6 +41,7 @@ class Cohort:
     notes: tuple[str, ...] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)
     left_out: pd.DataFrame = field(default_factory=pd.DataFrame)
+    lineages: Mapping[str, str] = field(default_factory=dict)
 
     def take(self, indices: Positions) -> "Cohort":
         """These samples, by position or by mask, in the order given."""
@@ -91,84 +85,44 @@ def load_cohort(
         raise UsageError(f"--samples-in is 'rows' or 'columns', not '{samples_in}'.")
     if rank is not None and rank not in RANKS:
         raise UsageError(f"--rank is one of {listed(RANKS, 9)}, not '{rank}'.")
-    inputs: dict[str, str] = {}
+    opener = Opener()
     new_names = {} if rename is None else read_mapping(rename)
     if rename is not None and not isinstance(rename, Mapping | pd.Series):
-        inputs[str(rename)] = read_text(rename)[1]
+        opener.inputs[str(rename)] = read_bytes(rename)[1]
     known = set(known_features)
     known.update([old for old, new in new_names.items() if new in known])
     wanted = [*as_values(named), *(where or {})]
     hints = Hints(id, _patterns(features), samples_in, frozenset(wanted), frozenset(known))
 
-    sheets = [_open(item, "the metadata", inputs) for item in _several(metadata)]
-    sources = {
-        name: item if isinstance(item, Table) else _open(item, f"DataFrame '{name}'", inputs)
-        for name, item in _by_name(tables).items()
-    }
-    _check_distinct(sources, inputs)
-    layout.check_id_exists(
-        id, [*sheets, *(s for s in sources.values() if not isinstance(s, Table))]
-    )
-    candidates = [layout.metadata_ids(sheet, id) for sheet in sheets]
-    extracts = _extract_all(sources, hints, sheets, [ids for each in candidates for ids in each])
-    read, notes = _tidy(extracts, rank, new_names)
+    sheets = [opener.metadata(item) for item in several(metadata)]
+    sources = opener.tables(tables)
+    cells = [source for source in sources.values() if not isinstance(source, Dataset)]
+    layout.check_id_exists(id, [*sheets, *cells])
+    extracts = _extract_all(sources, hints, sheets)
+    lineages = {k: v for item in extracts for k, v in item.lineages.items()} | opener.lineages
+    read, notes = _tidy(extracts, rank, new_names, lineages)
+    if opener.lineages and not any(
+        f in opener.lineages for e in extracts for f in e.table.features
+    ):
+        raise DataError(
+            f"The taxonomy names {listed(opener.lineages, 2)}, and no table has any of those. "
+            "Check that the files belong together."
+        )
 
     everyone = sorted({sample for table in read for sample in table.samples})
-    frames = []
-    for sheet, options in zip(sheets, candidates, strict=True):
-        ids = layout.choose_ids(sheet.source, options, everyone)
-        frames.append((sheet.source, _metadata_frame(sheet, ids, hints)))
-        notes += _unmatched(sheet.source, ids.cells, everyone, alone=len(sheets) == 1)
-    described = [s for s in everyone if not sheets or any(s in frame.index for _, frame in frames)]
-    if len(described) < len(everyone):
-        unknown = sorted(set(everyone).difference(described))
+    own = [(f"table '{item.table.name}'", item.annotations) for item in extracts]
+    frames, said = join_sheets(sheets, own, everyone, hints)
+    notes = [*opener.notes, *notes, *said]
+    described = everyone
+    if sheets and (unknown := set(everyone).difference(*(f.index.tolist() for _, f in frames))):
+        described = [sample for sample in everyone if sample not in unknown]
         notes.append(
-            f"Left out {counted(len(unknown), 'sample')} with no metadata: {listed(unknown)}."
+            f"Left out {counted(len(unknown), 'sample')} with no metadata: "
+            f"{listed(sorted(unknown))}."
         )
-    frames += [(f"table '{item.table.name}'", item.annotations) for item in extracts]
-    annotations, conflicts = merge_annotations(frames, described, hints.named)
-    for name in wanted:
-        column_of(annotations, name)
-    if where:
-        annotations, note = _filtered(annotations, where)
-        notes.append(note)
-    return _intersect(read, annotations, [*notes, *conflicts], inputs)
-
-
-def _several(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
-
-
-def _by_name(tables: TableInputs) -> dict[str, TableInput]:
-    if isinstance(tables, Mapping):
-        found = {str(name): item for name, item in tables.items()}
-    else:
-        found = {}
-        for item in _several(tables):
-            if isinstance(item, pd.DataFrame | pd.Series):
-                stem = "table"
-            else:
-                stem = item.name if isinstance(item, Table) else table_name(item)
-            names = (stem, *(f"{stem}_{n}" for n in range(2, len(found) + 2)))
-            found[next(name for name in names if name not in found)] = item
-    if not found:
-        raise UsageError("Give at least one table.")
-    return found
-
-
-def _open(item: MetadataInput, source: str, inputs: dict[str, str]) -> Sheet:
-    if isinstance(item, pd.Series):
-        item = item.to_frame("label" if item.name is None else item.name)
-    if isinstance(item, pd.DataFrame):
-        return FrameSheet.of(item, source)
-    sheet, inputs[str(item)] = open_sheet(item)
-    return sheet
-
-
-def _check_distinct(sources: Mapping[str, Sheet | Table], inputs: Mapping[str, str]) -> None:
-    paths = [s.source for s in sources.values() if not isinstance(s, Table) and s.source in inputs]
-    if len(set(paths)) < len(paths):
-        raise UsageError(f"A table is given twice: {listed(paths)}. Give each once.")
+    annotations, said = selected([*frames, *own], described, hints, where)
+    cohort = _intersect(read, annotations, [*notes, *said], opener.inputs)
+    return replace(cohort, lineages=lineages)
 
 
 def _patterns(features: str | Sequence[str]) -> tuple[re.Pattern[str], ...]:
@@ -182,22 +136,33 @@ def _patterns(features: str | Sequence[str]) -> tuple[re.Pattern[str], ...]:
 
 
 def _extract_all(
-    sources: Mapping[str, Sheet | Table], hints: Hints, metadata: Sequence[Sheet], ids: list[Ids]
+    sources: Mapping[str, Sheet | Dataset], hints: Hints, metadata: Sequence[Sheet]
 ) -> list[Extract]:
+    ids = [each for sheet in metadata for each in layout.metadata_ids(sheet, hints.id)]
     columns = {name for sheet in metadata for name in sheet.header}
     known_ids = {cell for each in ids for cell in each.cells}
     done: dict[str, Extract] = {}
     undecided: dict[str, Sheet] = {}
-    for name, source in sources.items():
-        if isinstance(source, Table):
-            table = replace(source, name=name)
-            matches = [hints.matches(feature) for feature in table.features]
-            table = table.take(columns=matches) if any(matches) else table
-            done[name] = Extract(table, pd.DataFrame(index=table.samples), (), any(matches))
-        elif found := layout.find_layout(source, hints, ids):
-            done[name] = extract(source, name, found, hints, columns, known_ids)
+    for name, source in sorted(sources.items(), key=lambda item: isinstance(item[1], Dataset)):
+        if isinstance(source, Dataset):
+            others = {sample for item in done.values() for sample in item.table.samples}
+            done[name] = from_dataset(source, name, hints, known_ids or others)
+            continue
+        sheet = _with_an_id(source, name, hints)
+        try:
+            found = layout.find_layout(sheet, hints, ids)
+        except layout.NoOverlapError as error:  # the metadata may be of patients
+            try:
+                if not (found := layout.find_layout(sheet, hints, [])):
+                    raise error
+                done[name] = extract(sheet, name, found, hints, columns, known_ids)
+            except OncokitError:
+                raise error from None
+            continue
+        if found:
+            done[name] = extract(sheet, name, found, hints, columns, known_ids)
         else:
-            undecided[name] = source
+            undecided[name] = sheet
     for name, sheet in undecided.items():  # the other tables' samples may settle it
         others = [Ids(None, "", item.table.samples) for item in done.values()]
         found = layout.find_layout(sheet, hints, others) if others else None
@@ -213,12 +178,24 @@ def _extract_all(
     return [done[name] for name in sources]
 
 
+def _with_an_id(sheet: Sheet, name: str, hints: Hints) -> Sheet:
+    """One row of a model's features and nothing else is one sample, named after its file."""
+    if len(sheet) > 1 or sheet.header[0] not in hints.known or hints.samples_in == "columns":
+        return sheet
+    index = pd.Index([name], name="sample")
+    return FrameSheet.of(pd.DataFrame([sheet.row(0)], index, sheet.header), sheet.source)
+
+
 def _tidy(
-    extracts: Sequence[Extract], rank: str | None, new_names: Mapping[str, str]
+    extracts: Sequence[Extract],
+    rank: str | None,
+    new_names: Mapping[str, str],
+    lineages: Mapping[str, str],
 ) -> tuple[list[Table], list[str]]:
-    tables, notes = [], []
+    tables, notes, any_ranks = [], [], False
     for item in extracts:
-        table, said = count_once(item.table, rank)
+        table, said, has_ranks = count_once(item.table, rank, lineages)
+        any_ranks |= has_ranks
         if not item.matched and any(other.matched for other in extracts):
             said.append("--features matches none of its names, so all are kept.")
         if not table.features:
@@ -234,36 +211,13 @@ def _tidy(
                 said.append(f"adding up those that share a name leaves {len(table.features):,}.")
         tables.append(table)
         notes += [f"Table '{table.name}': {note}" for note in (*item.notes, *said)]
+    if rank not in (None, "species") and not (any_ranks or new_names):
+        raise UsageError(
+            f"--rank {rank} needs lineages, and the features are named like "
+            f"{listed(tables[0].features, 2)}. Give their taxonomy as one more input, with the "
+            "columns 'Feature ID' and 'Taxon'."
+        )
     return tables, notes
-
-
-def _metadata_frame(sheet: Sheet, ids: Ids, hints: Hints) -> pd.DataFrame:
-    rows = [i for i, sample in enumerate(ids.cells) if sample]
-    samples = [ids.cells[i] for i in rows]
-    check_ids(samples, sheet.source)
-    kept = [j for j, name in enumerate(sheet.header) if j != ids.column or name in hints.named]
-    columns = [[cells[i] for i in rows] for cells in sheet.columns(kept)]
-    return annotation_frame(sheet, samples, [sheet.header[j] for j in kept], columns, hints.named)
-
-
-def _unmatched(source: str, ids: Sequence[str], samples: list[str], *, alone: bool) -> list[str]:
-    notes = []
-    if extra := sorted(set(ids).difference(samples, [""])):
-        notes.append(f"{source} has {counted(len(extra), 'sample')} in no table: {listed(extra)}.")
-    if blank := ids.count(""):
-        notes.append(f"{source}: left out {counted(blank, 'row')} with no sample id.")
-    if not alone and (absent := sorted(set(samples).difference(ids))):
-        notes.append(f"{source} has no row for {counted(len(absent), 'sample')}: {listed(absent)}.")
-    return notes
-
-
-def _filtered(annotations: pd.DataFrame, where: Mapping[str, object]) -> tuple[pd.DataFrame, str]:
-    keep = passes(annotations, where)
-    conditions = " ".join(f"--where {k}={','.join(as_values(v))}" for k, v in where.items())
-    if not keep.any():
-        raise UsageError(f"No sample meets all of {conditions}. Drop one of the conditions.")
-    note = f"{conditions} keeps {int(keep.sum()):,} of {counted(len(keep), 'sample')}."
-    return annotations[keep], note
 
 
 def _intersect(

@@ -1,17 +1,19 @@
 """Split a sheet of known layout into its measurements and its annotations."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import annotation_frame, check_ids
+from oncokit.io.cells import parse_texts
+from oncokit.io.dataset import Dataset
 from oncokit.io.layout import Hints, Layout
 from oncokit.io.lineages import TOTALS
-from oncokit.io.sheet import Sheet
+from oncokit.io.sheet import FrameSheet, Sheet
 from oncokit.io.spelling import (
     counted,
     group_unit,
@@ -32,6 +34,7 @@ _CLINICAL = re.compile(
     r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth"
 )
 _PLAIN_WORDS = re.compile(r"[A-Za-z#][A-Za-z _.()\-]{1,29}")
+_LINEAGES = ("taxonomy", "lineage", "consensuslineage", "taxon")
 # Columns that describe the features, beside the samples' columns.
 _DESCRIPTIONS = frozenset(
     (
@@ -48,6 +51,7 @@ class Extract:
     annotations: pd.DataFrame
     notes: tuple[str, ...]
     matched: bool  # whether --features chose its features
+    lineages: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +131,48 @@ def extract(
         sheet, cells.samples, [variables[j] for j in others], cells.texts(others), hints.named
     )
     table = Table(name, tuple(cells.samples), features, values)
-    return Extract(table, annotations, tuple(notes), matched)
+    lineages = {}
+    if not cells.in_rows:
+        left = (j for j in (1, len(sheet.header) - 2, len(sheet.header) - 1) if j != layout.names)
+        for j in (j for j in left if letters(sheet.header[j]) in _LINEAGES):
+            lineages = dict(zip(*sheet.columns([layout.names, j]), strict=True))
+    return Extract(table, annotations, tuple(notes), matched, lineages)
+
+
+def from_dataset(dataset: Dataset, name: str, hints: Hints, known: Collection[str]) -> Extract:
+    """`known` are sample ids from elsewhere, which choose among the dataset's spellings."""
+    table, notes = dataset.table, list(dataset.notes)
+    if not (table.features and table.samples):
+        raise DataError(
+            f"{dataset.source} has an empty table. For a sequencing series, GEO keeps the counts "
+            "in supplementary files: give those as the table, and this file as --metadata."
+            if dataset.annotations is not None and table.samples
+            else f"{dataset.source} has an empty table. Check that the export finished."
+        )
+    if not any(s in known for s in table.samples) and 2 * sum(
+        feature in known for feature in table.features
+    ) > len(table.features):
+        table = Table(name, table.features, table.samples, table.values.T)
+        dataset = Dataset(dataset.source, table)
+        notes.append("the samples' ids are those that the file stores as features.")
+    spellings = [table.samples, *(ids for ids in dataset.aliases if not repeated(ids))]
+    samples = max(spellings, key=lambda ids: sum(sample in known for sample in ids))
+    table = replace(table, name=name, samples=samples)
+    matches = [hints.matches(feature) for feature in table.features] if hints.patterns else []
+    if any(matches):
+        table = table.take(columns=matches)
+    stored = table.values.data if table.is_sparse else table.values
+    if np.isinf(stored).any():
+        rows, columns = (abs(table.values) == np.inf).nonzero()
+        raise DataError(
+            f"{dataset.source}: sample '{samples[rows[0]]}' has infinity for "
+            f"'{table.features[columns[0]]}'. Correct it, or make it NaN if it was not measured."
+        )
+    frame = pd.DataFrame(index=samples) if dataset.annotations is None else dataset.annotations
+    sheet = FrameSheet.of(frame, dataset.source)
+    columns = sheet.columns(range(1, len(sheet.header)))
+    annotations = annotation_frame(sheet, samples, sheet.header[1:], columns, hints.named)
+    return Extract(table, annotations, tuple(notes), any(matches), dataset.lineages)
 
 
 def _annotations_among(
@@ -210,7 +255,7 @@ def _check_text(cells: _Cells, variables: list[int], hints: Hints, matched: bool
         (
             (sample, cell)
             for sample, cell in zip(cells.samples, probed[first], strict=True)
-            if is_text(cell) or np.isinf(pd.to_numeric(cell, errors="coerce"))
+            if is_text(cell) or np.isinf(parse_texts([cell.replace(",", ".")])[0])
         ),
         (cells.samples[0], probed[first][0]),
     )

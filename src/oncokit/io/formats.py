@@ -1,84 +1,140 @@
-"""From a path to a sheet. `open_sheet` is the one place that chooses a reader by format."""
+"""From a file to its content: the one place that chooses a reader by format.
 
-import gzip
-import hashlib
+The content decides the format, not the name.
+"""
+
 import io
-import os
-import re
-import zlib
-from pathlib import Path
+import zipfile
+from typing import Any
 
-from oncokit.errors import DataError
+from oncokit.errors import DataError, UsageError
+from oncokit.io import biom, geo, h5ad, hdf5
+from oncokit.io.cells import compact
+from oncokit.io.dataset import Dataset, Taxonomy
 from oncokit.io.delimited import read_delimited
-from oncokit.io.sheet import Sheet
+from oncokit.io.files import (
+    MAX_BYTES,
+    PathLike,
+    Source,
+    Upload,
+    check_size,
+    parsing,
+    read_bytes,
+    read_text,
+    split_part,
+    table_name,
+)
+from oncokit.io.profilers import find_reader
+from oncokit.io.sheet import FrameSheet, Sheet
+from oncokit.io.spelling import listed
+from oncokit.io.table import Table
+from oncokit.io.workbooks import workbook_text
 
-MAX_BYTES = 2 << 30
+__all__ = ["PathLike", "Upload", "open_file", "open_sheet", "read_text", "table_name"]
 
-PathLike = str | os.PathLike[str]
+Content = Sheet | Dataset | Taxonomy
 
-_GZIP = b"\x1f\x8b"
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1": "a Parquet file",
-    b"\x89HDF": "an HDF5 file",
-    b'{"': "JSON",
+_ZIP, _OLD_EXCEL, _PARQUET, _ARROW = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"ARROW1"
+_REFUSED = {
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
+    b"X\n\0\0\0": "an R object. Export it with write.csv",
+    b"RDX3\n": "an R workspace. Export the table with write.csv",
 }
 
 
-def open_sheet(path: PathLike) -> tuple[Sheet, str]:
-    """The cells of a file, and its SHA-256. The content decides the format, not the name."""
-    text, checksum = read_text(path)
-    return read_delimited(text, str(path)), checksum
+def open_sheet(source: Source) -> tuple[Sheet, str]:
+    """The cells of a file of annotations, and its SHA-256."""
+    content, checksum, _ = open_file(source, role="sheet")
+    return as_sheet(content), checksum
 
 
-def table_name(path: PathLike) -> str:
-    """`stool.v2.tsv.gz` gives `stool.v2`."""
-    name = Path(path).name
-    return re.sub(r"(\.[A-Za-z]{1,8})?(\.gz)?$", "", name, flags=re.IGNORECASE) or name
+def as_sheet(content: Content) -> Sheet:
+    assert not isinstance(content, Taxonomy)
+    return content.as_metadata() if isinstance(content, Dataset) else content
 
 
-def read_text(path: PathLike) -> tuple[str, str]:
-    """The text of a plain or gzip file, and the SHA-256 of the file as it is stored."""
-    file = Path(path).expanduser()
-    try:
-        _check_size(file.stat().st_size, path)
-        with file.open("rb") as stream:
-            data = stream.read(file.stat().st_size or MAX_BYTES + 1)  # a pipe has no size
-    except OSError as error:
-        raise DataError(
-            f"Cannot read {path}: {error.strerror}. Give the path of a delimited text file."
-        ) from error
-    checksum = hashlib.sha256(data).hexdigest()
-    if data.startswith(_GZIP):
-        data = _unzipped(data, path)
-    _check_size(len(data), path)
-    for magic, kind in _OTHER_FORMATS.items():
+def open_file(source: Source, *, role: str = "table") -> tuple[Content, str, list[str]]:
+    """A file's content, its SHA-256, and what the user should know of the way that it was read.
+
+    role: "table"; "member" for one of several; or "sheet", which no profiler has written.
+    """
+    file, part = split_part(source)
+    data, checksum = read_bytes(file)
+    name, notes, typed = str(source), [], False
+    binary = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, _ARROW, hdf5.MAGIC))
+    if isinstance(source, Upload) and source.text_only and (binary or _is_json(data)):
+        raise DataError(f"{name} is not delimited text. Save it as tab- or comma-separated text.")
+    members: list[str] = []
+    if data.startswith(_ZIP):
+        with parsing(name, "an Excel workbook or a QIIME 2 artifact"):
+            archive = zipfile.ZipFile(io.BytesIO(data))
+            data, members = biom.artifact_content(archive, name) or data, archive.namelist()
+            check_size(sum(member.file_size for member in archive.infolist()), name)
+    if data.startswith((_ZIP, _OLD_EXCEL)):
+        ods = "content.xml" in members
+        if members and not (ods or any(member.startswith("xl/") for member in members)):
+            raise DataError(f"{name} is a zip archive. Unpack it, and give the file or folder.")
+        text, notes = workbook_text(data, name, part, ods=ods)
+        data, typed = text.encode(), True
+    elif data.startswith(hdf5.MAGIC):
+        return _hdf5(data, name, part), checksum, notes
+    elif part is not None:
+        raise UsageError(f"{file} has no sheets or layers, so '#{part}' names nothing.")
+    if data.startswith((_PARQUET, _ARROW)):
+        return _columnar(data, name), checksum, notes
+    _refuse_others(data, name)
+    if _is_json(data):
+        return biom.read_json(data, name), checksum, notes
+    if geo.START.match(data[:200].removeprefix(b"\xef\xbb\xbf")):
+        return geo.read_series_matrix(data, name), checksum, notes
+    if role != "sheet" and (reader := find_reader(data, in_a_set=role == "member")):
+        return reader(data, name), checksum, notes
+    return read_delimited(data, name, typed=typed), checksum, notes
+
+
+def _is_json(data: bytes) -> bool:
+    return b"".join(data[:200].removeprefix(b"\xef\xbb\xbf").split()).startswith(b'{"')
+
+
+def _refuse_others(data: bytes, source: str) -> None:
+    if data[257:262] == b"ustar":
+        raise DataError(f"{source} is a tar archive. Unpack it, and give the folder.")
+    for magic, problem in _REFUSED.items():
         if data.startswith(magic):
-            raise DataError(f"{path} is {kind}. Export it as tab- or comma-separated text.")
-    remedy = "Save it as UTF-8 (in Excel: 'CSV UTF-8')."
-    if b"\0" in data:
-        raise DataError(f"{path} is not UTF-8 text: it may be UTF-16, or binary. {remedy}")
-    try:
-        return data.decode("utf-8-sig"), checksum
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}: not UTF-8 text. {remedy}") from error
+            raise DataError(f"{source} is {problem}.")
 
 
-def _unzipped(data: bytes, path: PathLike) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            return stream.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(
-            f"{path} is a truncated or damaged gzip file ({error}). Copy or download it again."
-        ) from error
+def _hdf5(data: bytes, source: str, layer: str | None) -> Dataset:
+    with parsing(source, "AnnData or BIOM"), hdf5.open_hdf5(data, source) as file:
+        if "observation" in file and layer is None:
+            return biom.read_hdf5(file, source)
+        if "obs" not in file:
+            raise DataError(f"{source} is an HDF5 file, but neither AnnData nor BIOM.")
+        found = h5ad.from_file(file, source, layer)
+    notes = []
+    if found.layers and layer is None:
+        notes.append(f"read X; {source}#NAME reads {listed(found.layers)} instead.")
+    return from_anndata(found.table, found.obs, found.var, notes)
 
 
-def _check_size(size: int, path: PathLike) -> None:
-    if size > MAX_BYTES:
-        raise DataError(
-            f"{path} holds more than {MAX_BYTES / 2**30:g} GiB of text, the limit for one file. "
-            "Drop rare features, or pass a sparse Table from Python."
-        )
+def from_anndata(table: Table, obs: Any, var: Any, notes: list[str]) -> Dataset:
+    column = next(
+        (name for name in var if str(name).lower() in ("taxonomy", "taxon", "lineage")), None
+    )
+    lineages = {} if column is None else var[column].dropna().astype(str).to_dict()
+    table = Table(table.name, table.samples, table.features, compact(table.values))
+    return Dataset(table.name, table, obs, lineages, notes=notes)
+
+
+def _columnar(data: bytes, source: str) -> Sheet:
+    import pyarrow as pa
+    from pyarrow import feather, parquet
+
+    with parsing(source, "Parquet or Feather"):
+        if data.startswith(_ARROW):
+            return FrameSheet.of(feather.read_table(pa.BufferReader(data)).to_pandas(), source)
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        check_size(8 * file.metadata.num_rows * file.metadata.num_columns, source, 4 * MAX_BYTES)
+        return FrameSheet.of(file.read(use_pandas_metadata=True).to_pandas(), source)

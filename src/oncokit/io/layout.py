@@ -1,26 +1,38 @@
 """Which way round a sheet is, and which of its columns holds the ids."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.lineages import count_lineages
 from oncokit.io.sheet import Sheet
 from oncokit.io.spelling import (
+    group_unit,
     is_text,
     letters,
     listed,
     names_samples,
     near_misses,
+    repeated,
     suggestion,
 )
 
+TCGA_BARCODE = re.compile(r"TCGA-\w\w-\w{4}")
 _MOST_ID_COLUMNS = 200
+_FEATURE_NAME = re.compile(
+    r"K\d{5}(:|\||$)|UniRef\d|ENS[A-Z]*[GT]\d{11}|[a-z]{3}-(mi[rR]|let)-|(?i:otu|asv)_?\d"
+)
 _FEATURE_CORNER = re.compile(
     r"(otu|asv|feature|gene|genefamily|clade|taxon|taxa|taxonomy|species|genus|ko|mirna|probe"
     r"|transcript|classification)s?(id|name|symbol)?|pathway.*|genefamily.*|idref"
 )
+
+
+def names_features(corner: str) -> bool:
+    """Whether a header's first cell, such as `gene_id`, stands above feature names."""
+    plain = letters(corner)
+    return bool(_FEATURE_CORNER.fullmatch(plain)) or plain in ("", "name", "names", "mir", "marker")
 
 
 @dataclass(frozen=True)
@@ -130,8 +142,11 @@ def find_layout(sheet: Sheet, hints: Hints, metadata: Sequence[Ids]) -> Layout |
                 "Add a column of feature names before it."
             )
         if len({ours is across for ours, _ in best}) == 1:
-            column = best[0][0].column
-            return Layout("columns", features) if column is None else Layout("rows", column)
+            ids = best[0][0]
+            if ids.column is None:
+                return Layout("columns", features)
+            patients = group_unit(ids.name) and repeated(ids.cells) and ids.name != hints.id
+            return Layout("rows", (down[0].column or 0) if patients else ids.column)
         down = [ours for ours, _ in best if ours is not across]
     samples_in = hints.samples_in or _guess(sheet, hints, features)
     if samples_in == "columns":
@@ -172,12 +187,14 @@ def _is_sample(name: str, metadata: Sequence[Ids]) -> bool:
 def _guess(sheet: Sheet, hints: Hints, names: int) -> str | None:
     header, first_column = sheet.header[1:], sheet.columns([names])[0]
 
-    def votes(names: Collection[str]) -> tuple[int, ...]:
+    def votes(names: Sequence[str]) -> tuple[int, ...]:
         return (
             len(hints.known.intersection(names)),
             len(hints.named.intersection(names)) + (hints.id in names),
             sum(map(hints.matches, names)) if hints.patterns else 0,
-            2 * count_lineages(names) > len(names),
+            2 * count_lineages(names[:1000]) > len(names[:1000]),
+            2 * sum(map(bool, map(_FEATURE_NAME.match, names[:50]))) > len(names[:50]),
+            not (names and TCGA_BARCODE.match(names[0])),
         )
 
     for across, down in zip(votes(header), votes(first_column), strict=True):
@@ -224,18 +241,22 @@ def choose_ids(source: str, candidates: Sequence[Ids], samples: Sequence[str]) -
     return best[0]
 
 
+class NoOverlapError(DataError):
+    """Two files share no sample id."""
+
+
 def no_overlap(source: str, ours: Sequence[Ids], other: str, theirs: Sequence[Ids]) -> DataError:
     problem = f"No sample id in {source} is in {other}."
     for mine in ours:
         for ids in sorted(theirs, key=lambda ids: -ids.trust)[:10]:
             if pairs := near_misses(mine.cells, ids.cells):
                 shown = ", ".join(f"'{a}' and '{b}'" for a, b in pairs)
-                return DataError(
+                return NoOverlapError(
                     f"{problem} Near misses: {shown}. Spell the ids alike in both; R's "
                     "check.names and a profiler's suffix are the usual causes."
                 )
     seen = " or ".join(listed(ids.cells, 3) for ids in (ours[0], *ours[1:][-1:]))
-    return DataError(
+    return NoOverlapError(
         f"{problem} The one has {seen}; the other has {listed(theirs[0].cells, 3)}. Check that "
         "the files belong together, or name the id column with --id."
     )

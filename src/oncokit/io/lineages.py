@@ -1,12 +1,12 @@
 """Profilers list a read under several names. Keep one of them, so that it is counted once."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from oncokit.errors import UsageError
-from oncokit.io.spelling import counted, listed
+from oncokit.io.spelling import NOT_MEASURED, counted, listed
 from oncokit.io.table import Table, dense, take_columns
 
 RANKS = {
@@ -37,19 +37,52 @@ def count_lineages(names: Iterable[str]) -> int:
     return len(list(filter(_LINEAGE.match, names)))
 
 
-def count_once(table: Table, rank: str | None) -> tuple[Table, list[str]]:
-    """Drop remainders such as UNMAPPED, rows stratified by species, and all ranks but one."""
+def ranked(lineage: str) -> str:
+    """`Bacteria; Firmicutes` or `D_0__Bacteria;D_1__Firmicutes` as `k__Bacteria;p__Firmicutes`."""
+    parts = [part.strip(' "') for part in re.split("[;|]", lineage)]
+    if parts[0].lower() in _NOT_FEATURES | NOT_MEASURED:
+        return "k__Unassigned"
+    if not _LINEAGE.match(parts[0]):
+        names = (re.sub(r"^D_\d+__|\(\d+\)$|^NA$", "", part) for part in parts)
+        parts = [f"{letter}__{name}" for letter, name in zip("kpcofgst", names, strict=False)]
+    return ";".join(filter(None, parts))
+
+
+def taxon(lineage: str, rank: str) -> str | None:
+    """The name at one rank, where the lineage has it."""
+    found = re.search(rf"(?:^|[;|] *){RANKS[rank]}__?([^;|_][^;|]*)", lineage)
+    return found[1].strip() if found else None
+
+
+def count_once(
+    table: Table, rank: str | None, lineages: Mapping[str, str]
+) -> tuple[Table, list[str], bool]:
+    """Drop remainders such as UNMAPPED, rows stratified by species, and all ranks but one.
+
+    `lineages` place features that are named otherwise. Also says whether the table has ranks.
+    """
     notes = []
-    keep = [name.partition("|")[0].lower() not in _NOT_FEATURES for name in table.features]
-    if not all(keep):
+    text = "\n".join(table.features)
+    heads = (re.sub(r"\|.*", "", text) if "|" in text else text).lower().split("\n")
+    if not _NOT_FEATURES.isdisjoint(heads):
+        keep = [name.partition("|")[0].lower() not in _NOT_FEATURES for name in table.features]
         dropped = [name for name, kept in zip(table.features, keep, strict=True) if not kept]
         names = dict.fromkeys(name.partition("|")[0] for name in dropped)
         notes.append(f"left out {listed(names)}: a remainder or a total is not a feature.")
         table = table.take(columns=keep)
-    lineages = count_lineages(table.features)
-    by_rank = 2 * lineages > len(table.features)
-    table, note = _one_rank(table, rank) if by_rank else _unstratified(table)
-    return table, [*notes, note] if note else notes
+    features, note = table.features, None
+    by_name = "_" in text and 2 * count_lineages(features) > len(features)
+    if rank and not by_name and 2 * sum(name.count(";") > 1 for name in features) > len(features):
+        lineages = {name: name for name in features}
+    placed = not by_name and bool(lineages) and not lineages.keys().isdisjoint(features)
+    if by_name:
+        table, note = _one_rank(table, rank)
+    elif placed and rank:
+        paths = [tuple(ranked(lineages.get(name, "")).split(";")) for name in features]
+        table, note = _added_up(table, paths, _depth_of(rank, table, paths), ";")
+    elif "|" in text:
+        table, note = _unstratified(table)
+    return table, [*notes, note] if note else notes, by_name or placed
 
 
 def _unstratified(table: Table) -> tuple[Table, str | None]:
@@ -77,13 +110,7 @@ def _one_rank(table: Table, rank: str | None) -> tuple[Table, str | None]:
     separator = "|" if any("|" in name for name in table.features) else ";"
     paths = [tuple(part.strip() for part in name.split(separator)) for name in table.features]
     depths = np.array([_depth(path[-1]) for path in paths])
-    present = sorted({_depth(part) for path in paths for part in path} - {-1})
-    wanted = None if rank is None else _NAMES.index(rank)
-    if wanted is not None and wanted not in present:
-        raise UsageError(
-            f"Table '{table.name}' has no rank '{rank}'. Give --rank as one of "
-            f"{listed((_NAMES[depth] for depth in present), 9)}."
-        )
+    wanted = None if rank is None else _depth_of(rank, table, paths)
     parents = _parents(paths)
     cumulative = bool(parents) and (separator == "|" or _parents_hold_children(table, parents))
     # MetaPhlAn can also name each rank alone (`g__Foo`, `s__Foo_bar`); then each adds up alike.
@@ -95,9 +122,26 @@ def _one_rank(table: Table, rank: str | None) -> tuple[Table, str | None]:
     if wanted is None or (depths == wanted).all():
         return table, None
     joint = separator + " " * any(separator + " " in name for name in table.features)
-    names = [joint.join(_down_to(path, wanted)) for path in paths]
-    summed = table.summed(names)
-    return summed, f"added {len(names):,} lineages up to {len(summed.features):,} at rank {rank}."
+    return _added_up(table, paths, wanted, joint)
+
+
+def _depth_of(rank: str, table: Table, paths: Sequence[tuple[str, ...]]) -> int:
+    present = sorted({_depth(part) for path in paths for part in path} - {-1})
+    if (depth := _NAMES.index(rank)) not in present:
+        raise UsageError(
+            f"Table '{table.name}' has no rank '{rank}'. Give --rank as one of "
+            f"{listed((_NAMES[depth] for depth in present), 9)}."
+        )
+    return depth
+
+
+def _added_up(
+    table: Table, paths: Sequence[tuple[str, ...]], depth: int, joint: str
+) -> tuple[Table, str]:
+    summed = table.summed([joint.join(_down_to(path, depth)) for path in paths])
+    return summed, (
+        f"added {len(paths):,} lineages up to {len(summed.features):,} at rank {_NAMES[depth]}."
+    )
 
 
 def _down_to(path: Sequence[str], depth: int) -> Sequence[str]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from oncokit.errors import DataError
-from oncokit.io.delimited import split_lines
-from oncokit.io.formats import PathLike, read_text
+from oncokit.io.files import PathLike, read_bytes
+from oncokit.io.lines import split_lines
 from oncokit.io.sheet import cell_text
 from oncokit.io.spelling import counted, letters
 
@@ -36,12 +36,12 @@ def read_mapping(source: PathLike | Mapping[str, str] | pd.Series) -> dict[str, 
 
 
 def _read_pairs(path: PathLike) -> list[tuple[str, str]]:
-    lines, separator, _ = split_lines(read_text(path)[0], str(path))
+    lines = split_lines(read_bytes(path)[0], str(path))
     pairs = []
-    for number, line in lines:
-        if line.startswith("#"):
+    for index, number in enumerate(lines.numbers.tolist()):
+        key, value, *rest = [*lines.cells(index), ""]
+        if key.startswith("#"):
             continue
-        key, value, *rest = (cell.strip() for cell in (line + separator).split(separator))
         if any(rest):
             raise DataError(
                 f"{path}, line {number}: {counted(len(rest) + 1, 'cell')} where two are expected. "

@@ -12,10 +12,12 @@ import pandas as pd
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io import layout
-from oncokit.io.annotations import as_values, column_of, merge_annotations
-from oncokit.io.cohort import Cohort, MetadataInputs, _filtered, _metadata_frame, _open, _several
-from oncokit.io.formats import PathLike
+from oncokit.io.annotations import as_values, merge_annotations
+from oncokit.io.cohort import Cohort
+from oncokit.io.files import PathLike
+from oncokit.io.metadata import join_sheets, selected, sheet_frame
 from oncokit.io.sheet import Sheet
+from oncokit.io.sources import MetadataInputs, Opener, several
 from oncokit.io.spelling import counted, letters, listed, repeated
 
 _ALIASES = {
@@ -42,24 +44,23 @@ def load_samples(
     required, optional: the file columns, such as `["reads"], ["reads2"]`.
     named: the annotations that options name; they must exist.
     """
-    inputs: dict[str, str] = {}
-    items = _several(metadata)
+    opener, items = Opener(), several(metadata)
     if not items:
         raise UsageError(
             f"Give a sample sheet with --metadata. Its columns: {listed(['sample', *required])}."
         )
-    sheets = [_open(item, "the sample sheet", inputs) for item in items]
+    sheets = [opener.metadata(item, "the sample sheet") for item in items]
     layout.check_id_exists(id, sheets)
     roles = [*required, *optional]
     wanted = frozenset([*as_values(named), *(where or {})])
-    hints = layout.Hints(id, (), None, wanted | set(roles), frozenset())
+    hints = layout.Hints(id, (), None, wanted, frozenset())
     frames, others = [], []
     for item, sheet in zip(items, sheets, strict=True):
         columns = _file_columns(sheet, roles)
         if not set(required) <= set(columns.values()):
             others.append(sheet)
             continue
-        frame = _metadata_frame(sheet, _sample_ids(sheet, id, columns), hints)
+        frame = sheet_frame(sheet, _sample_ids(sheet, id, columns), hints)
         frame = frame.rename(columns=columns)
         folder = Path(item).expanduser().parent if isinstance(item, str | os.PathLike) else Path()
         for role in columns.values():
@@ -72,17 +73,14 @@ def load_samples(
             f"{listed(['sample', *required])}, and has {listed(filter(None, sheets[0].header))}."
         )
     samples = sorted({sample for _, frame in frames for sample in frame.index})
-    for sheet in others:
-        ids = layout.choose_ids(sheet.source, layout.metadata_ids(sheet, id), samples)
-        frames.append((sheet.source, _metadata_frame(sheet, ids, hints)))
-    annotations, notes = merge_annotations(frames, samples, hints.named)
-    for name in wanted:
-        column_of(annotations, name)
-    if where:
-        annotations, note = _filtered(annotations, where)
-        notes.append(note)
+    joined, notes = join_sheets(others, frames, samples, hints)
+    files = [(source, frame[[r for r in roles if r in frame]]) for source, frame in frames]
+    merge_annotations(files, samples, roles)  # two sheets must not give one sample different files
+    annotations, said = selected([*frames, *joined], samples, hints, where)
     _check_files(annotations, required, [r for r in roles if r in annotations], frames[0][0])
-    return Cohort(tuple(annotations.index), (), annotations, tuple(notes), inputs)
+    return Cohort(
+        tuple(annotations.index), (), annotations, (*opener.notes, *notes, *said), opener.inputs
+    )
 
 
 def sheet_of(paths: Sequence[PathLike], column: str) -> pd.DataFrame:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
+from oncokit.compute.arrays import to_host
 from oncokit.errors import DataError
-from oncokit.io.cells import Numbers, assemble, block_rows, parse_texts
+from oncokit.io.cells import Numbers, assemble, compact, parse_texts
 
 
 class Sheet(Protocol):
@@ -83,17 +84,59 @@ class FrameSheet:
         return [_texts(self.frame.iloc[:, j - 1] if j else self.frame.index) for j in indices]
 
     def numbers(self, indices: Sequence[int]) -> Numbers:
-        frame = self.frame.iloc[:, np.asarray(indices, dtype=np.intp) - 1]
-        numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes], dtype=bool)
-        step = block_rows(len(indices))
-        blocks = (_block(frame.iloc[i : i + step], numeric) for i in range(0, len(frame), step))
-        return assemble(blocks, frame.shape)
+        positions = np.asarray(indices, dtype=np.intp) - 1
+        whole = len(positions) == self.frame.shape[1]
+        frame = self.frame if whole else self.frame.iloc[:, positions]
+        dtypes = frame.dtypes.tolist()
+        if all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
+            cells = frame.sparse.to_coo().astype(np.float64)
+            text = np.column_stack([cells.row, cells.col])[np.isinf(cells.data)]
+            return Numbers(compact(cells.tocsr()), text)
+        numeric = np.array([dtype.kind in "biuf" for dtype in dtypes], dtype=bool)
+        plain = all(isinstance(d, np.dtype) for d in dtypes) and numeric.all()
+        values = frame.to_numpy() if plain else _values(frame, numeric)
+
+        def fill(rows: np.ndarray, out: np.ndarray) -> bool:
+            out[:] = values[rows]
+            return values.dtype.kind == "f"
+
+        return assemble(fill, frame.shape)
 
 
-def _block(frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
+def _values(frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
     values = np.empty(frame.shape)
     values[:, numeric] = frame.iloc[:, numeric].to_numpy(dtype=np.float64, na_value=np.nan)
     if not numeric.all():
         cells = _texts(frame.iloc[:, ~numeric].to_numpy(dtype=object).ravel())
         values[:, ~numeric] = parse_texts(cells).reshape(len(frame), -1)
     return values
+
+
+def is_frame(item: object) -> bool:
+    return isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas")
+
+
+def host_frame(item: Any) -> pd.DataFrame:
+    """A frame or series of pandas, cuDF, Polars or Arrow, as a pandas frame."""
+    if not isinstance(item, pd.DataFrame | pd.Series):
+        item = (
+            _from_device(item) if hasattr(item, "to_cupy") and item.ndim == 2 else item.to_pandas()
+        )
+    if isinstance(item, pd.Series):
+        return item.to_frame("label" if item.name is None else item.name)
+    return item
+
+
+def _from_device(frame: Any) -> pd.DataFrame:
+    """The numbers cross as one array, since cuDF's `to_pandas` copies column by column."""
+    names = list(frame.columns)
+    numeric = [n for n, dtype in zip(names, frame.dtypes, strict=True) if dtype.kind in "iuf"]
+    if len(numeric) < 2:
+        return frame.to_pandas()
+    values = to_host(frame[numeric].to_cupy(dtype="float64", na_value=np.nan))
+    host = pd.DataFrame(values, index=frame.index.to_pandas(), columns=numeric, copy=False)
+    measured = set(numeric)
+    for position, name in enumerate(names):
+        if name not in measured:
+            host.insert(position, name, frame[name].to_pandas().array)
+    return host
