@@ -119,8 +119,8 @@ def vote(
     weights: (committees, members); pairs, centre and sharpness list the members in that order. A
     team takes blocks of spectra, and `work` is its scratch: (teams, 2, block).
     """
-    teams, _two, block = work.shape
-    committees, members = weights.shape
+    teams, block = len(work), work.shape[2]
+    committees, members = len(weights), weights.shape[1]
     spectra = out.shape[1]
     for team in range(start, stop, step):
         values, summed = work[team, 0], work[team, 1]
@@ -128,7 +128,7 @@ def vote(
             piece = item // committees
             committee = item - piece * committees
             offset = piece * block
-            length = min(block, spectra - offset)
+            length = min(offset + block, int64(0) + spectra) - offset
             row = out[committee]
             for seat in range(members):
                 member = committee * members + seat

@@ -1,6 +1,6 @@
 """Preprocessing of infrared spectra, which are the columns of a (wavenumbers, spectra) array."""
 
-from numpy import float32, int16, int64, uint64
+from numpy import float32, int16, int64, uint8, uint64
 
 from oncokit.kernels.intrinsics import Array, sqrt
 from oncokit.kernels.launch import device_function, kernel
@@ -81,5 +81,5 @@ def prepare(
             for j in range(bands):
                 y[j, column] *= scale
             squares = float32(1)
-        status[column] = verdict
+        status[column] = uint8(verdict)
         size[column] = sqrt(squares / float32(bands))

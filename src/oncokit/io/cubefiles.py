@@ -89,7 +89,7 @@ def _whole_grid(header: Path, text: bytes, found: Mapping[tuple, Path]) -> list[
     """agilent-format counts the tiles that it finds, so the header's own count is read here."""
     counts = []
     for axis, letter in enumerate((b"Y", b"X")):
-        stated = re.search(rb"Mosaic Tiles " + letter + rb"[\x00-\x1f]+(\d{1,4})", text)
+        stated = re.search(rb"MosaicExtent" + letter + rb"[\x00-\x1f]+(\d{1,4})", text)
         counts.append(max([int(stated[1]) if stated else 1, *(key[axis] + 1 for key in found)]))
     if missing := [(y, x) for y, x in np.ndindex(*counts) if (y, x) not in found]:
         names = (f"{header.stem}_{x:04}_{y:04}.dmd" for y, x in missing)

@@ -1,6 +1,5 @@
 """From any file of spectra to a `Cube`. `open_spectra` is the one place that chooses a reader."""
 
-import gzip
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +15,7 @@ from oncokit.io import cubefiles, vendors
 from oncokit.io.annotations import annotation_frame
 from oncokit.io.cube import ArrayStore, Cube, listed_spectra
 from oncokit.io.cubefiles import is_axis
+from oncokit.io.files import read_start
 from oncokit.io.formats import PathLike, open_sheet, read_text
 from oncokit.io.sheet import FrameSheet, Sheet
 from oncokit.io.spelling import NUMBER, is_text, letters, listed
@@ -31,7 +31,7 @@ _ENVI = (".hdr", ".img", ".raw", ".bin", ".bsq", ".bil", ".bip")
 _OPUS = b"\n\n\xfe\xfe"
 # As in `1650.2`, R's `X1650.2`, `wn_1650` and `1650,2 cm-1`.
 _WAVENUMBER = re.compile(
-    r"(?i)(?:x|w|wn|wavenumber)?[_ ]?(\d{2,5}(?:[.,]\d+)?(?:e\+?\d+)?) ?(?:cm\S*1)?"
+    r"(?i)(?:x|w|wn|wavenumber)?[_ ]?(\d{2,5}(?:[.,]\d+)?|\d[.,]?\d*e\+?0*[1-4]) ?(?:cm\S*1)?"
 )
 
 
@@ -57,8 +57,7 @@ def is_spectra(path: PathLike) -> bool:
     suffix = file.suffix.lower()
     if not file.is_file():
         return False
-    with file.open("rb") as stream:
-        start = stream.read(1 << 16)
+    start = read_start(file, 1 << 16)
     if suffix in (".h5", ".hdf5", ".hdf"):
         return b"format-url" not in start and b"encoding-type" not in start  # BIOM and AnnData
     if suffix == ".zip":
@@ -67,12 +66,6 @@ def is_spectra(path: PathLike) -> bool:
         return True
     if suffix == ".dat" and b"\0" in start:
         return True
-    if start.startswith(b"\x1f\x8b"):
-        try:
-            with gzip.open(file) as unzipped:
-                start = unzipped.read(1 << 16)
-        except Exception:  # the table reader says what is wrong with it
-            return False
     for line in start.decode(errors="replace").splitlines()[:10]:
         cells = re.split("[\t;]" if re.search("[\t;]", line) else ",", line)[:-1]
         axis = np.array([w for w in map(_wavenumber, cells) if w])

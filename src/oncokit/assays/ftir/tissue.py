@@ -5,12 +5,12 @@ import numpy as np
 # Each tissue is richer in one narrow band and poorer in another. The places are invented.
 PLANTED = {
     "Carcinoma": (1562, 1535),
-    "Inflamed stroma": (1032, 1080),
-    "Lymphoid tissue": (1705, 1674),
-    "Maturation layers": (1620, 1592),
+    "Inflamed stroma": (1080, 1057),
+    "Lymphoid tissue": (1701, 1678),
+    "Maturation layers": (1627, 1604),
     "Muscle": (1308, 1335),
-    "Normal stroma": (1281, 1204),
-    "Progenitor layers": (1238, 1157),
+    "Normal stroma": (1281, 1258),
+    "Progenitor layers": (1230, 1207),
 }
 TISSUES = tuple(PLANTED)
 WAVENUMBERS = 3.857 * np.arange(228, 480)
@@ -36,7 +36,7 @@ def simulate_spectra(
     patient: int = 0,
     *,
     seed: int = 0,
-    effect: float = 0.085,
+    effect: float = 0.09,
     wavenumbers: np.ndarray = WAVENUMBERS,
 ) -> np.ndarray:
     """Raw absorbance, (spectra, wavenumbers). labels: positions in `TISSUES`; -1 is bare wax.
