@@ -20,7 +20,7 @@ from oncokit.io.spelling import counted, listed, value_key
 from oncokit.io.table import Matrix
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, score_text
 from oncokit.validate import confounding, thresholds
 from oncokit.validate.calibration import check_prevalence
 from oncokit.validate.depth import Amounts
@@ -165,6 +165,14 @@ def report_scores(
         summary += (
             f" {valid.sum():,} of them have a label and are new to the model, and validate it."
         )
+    elif len(truth) == 1:
+        of = f" of {model.classes[1]}" * everyone.binary
+        call, score = frame["predicted"][0], score_text(everyone.scores.item())
+        summary += f" '{cohort.samples[0]}' is called {call}, with a probability{of} of {score}."
+    else:
+        calls = frame["predicted"].value_counts()
+        summary += f" Calls: {', '.join(f'{n:,} {name}' for name, n in calls.head(6).items())}"
+        summary += " and others." if len(calls) > 6 else "."
     warnings = [
         *scores.warnings,
         *_overlap_warnings(cohort, seen),
