@@ -1,6 +1,8 @@
 """Any input, as oncokit reads it, as one tidy table."""
 
+import contextlib
 import io
+import os
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +20,14 @@ from oncokit.errors import UsageError
 from oncokit.io.cells import BLOCK_CELLS, compact
 from oncokit.io.cohort import Cohort, TableInputs, load_cohort
 from oncokit.io.h5ad import h5ad_bytes
+from oncokit.io.sources import several
+from oncokit.io.spectra import is_spectra
+from oncokit.io.spectralist import spectra_frame
 from oncokit.io.table import Table, dense
 from oncokit.io.write import delimited, write_whole
 
 _SEPARATORS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
+_SPECTRA = "spectra"  # held in single precision, so more digits would be noise
 _BINARY = (".parquet", ".h5ad")
 
 
@@ -30,7 +36,8 @@ def convert(
 ) -> pd.DataFrame:
     """Samples in rows, indexed by `sample`: the annotations, then every table's features.
 
-    The options are those of `load_cohort`. Its notes are in the frame's `attrs["notes"]`.
+    The options are those of `load_cohort`, and for spectra `units` and `wavenumbers`. Notes on
+    what was left out or decided are in the frame's `attrs["notes"]`.
     """
     cohort = tidy_cohort(inputs, out=out, force=force, **options)
     frame = _frame(cohort.annotations, cohort.tables[0])
@@ -50,10 +57,21 @@ def tidy_cohort(
             f"--out must end in .tsv, .txt or .csv, with or without .gz, or in .parquet or .h5ad: "
             f"{path}"
         )
-    cohort = _one_table(load_cohort(inputs, **options))
+    cohort = _read(inputs, **options)
     if path:
         write_whole(path, _content(cohort.annotations, cohort.tables[0], path))
     return cohort
+
+
+def _read(inputs: TableInputs, **options: Any) -> Cohort:
+    given = {name: options.pop(name, None) for name in ("units", "wavenumbers")}
+    paths = [item for item in several(inputs) if isinstance(item, str | os.PathLike)]
+    if not (any(value is not None for value in given.values()) or any(map(is_spectra, paths))):
+        return _one_table(load_cohort(inputs, **options))
+    frame = spectra_frame(inputs, **given, **options)
+    values = frame.select_dtypes(np.float32)
+    table = Table(_SPECTRA, tuple(frame.index), tuple(values.columns), values.to_numpy())
+    return Cohort(table.samples, (table,), frame.drop(columns=values.columns), frame.attrs["notes"])
 
 
 def _separator(path: Path) -> str | None:
@@ -99,9 +117,11 @@ def _text(annotations: pd.DataFrame, table: Table, separator: str) -> bytes:
     names = pd.DataFrame({"name": ["sample", *annotations, *table.features]})
     starts = lines(annotations.reset_index().set_axis(range(annotations.shape[1] + 1), axis=1))
     mark, step = separator.encode(), max(1, BLOCK_CELLS // len(table.features))
+    precision = np.float32 if table.name == _SPECTRA else np.float64
 
     def block(first: int) -> bytes:
-        numbers = _number_lines(dense(table.values[first : first + step]), separator)
+        values = dense(table.values[first : first + step]).astype(precision, copy=False)
+        numbers = _number_lines(values, separator)
         rows = zip(starts[first : first + step], numbers, strict=True)
         return b"".join(start + mark + line + b"\n" for start, line in rows)
 
@@ -113,10 +133,8 @@ def _text(annotations: pd.DataFrame, table: Table, separator: str) -> bytes:
 def _number_lines(values: np.ndarray, separator: str) -> Sequence[bytes]:
     """The shortest text that reads back as the same number, and nothing for a gap."""
     cells = pa.array(values.ravel(), from_pandas=True)
-    try:
+    with contextlib.suppress(pa.ArrowInvalid):
         cells = cells.cast(pa.int64())  # counts, which print several times faster
-    except pa.ArrowInvalid:
-        pass
     texts = cells.cast(pa.string()).fill_null("")
     if values.size < 1000:  # among few numbers, 1.234 could pass for a thousand and more
         texts = pc.replace_substring_regex(texts, r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\00")

@@ -15,6 +15,7 @@ from oncokit.io.spelling import counted, is_text
 
 COMPILED_FROM_CELLS = 1_000_000  # fewer take less time than loading Numba does
 _DIRECTIVES = ("#q2:", "#SampleID")
+_ORANGE_ROLES = frozenset(("class", "c", "meta", "m", "weight", "w", "ignore", "i"))
 _OFTEN_LEFT_OFF = ("additional_species",)
 
 
@@ -169,7 +170,7 @@ def read_delimited(
 
 
 def _rows_below(lines: Lines, header: int, width: int) -> Lines:
-    """Without comments, repeats of the header, or the two extra headers of GDC's clinical files."""
+    """Without comments, repeats of the header, or the two extra headers of GDC and Orange."""
     rows, title = lines.take(slice(header + 1, None)), lines[header]
     keep = np.ones(len(rows), bool)
     same_length = rows.ends - rows.starts == len(title.encode())
@@ -179,7 +180,15 @@ def _rows_below(lines: Lines, header: int, width: int) -> Lines:
         keep[index] = line != title and not (line[0] == "#" and _is_comment(rows, index, width))
     if len(rows) > 1 and rows[1].startswith("CDE_ID:"):
         keep[:2] = False
+    elif len(rows) > 1 and _are_orange_types(rows[0][:2000].split(rows.separator)):
+        keep[0] = False
+        keep[1] = not _ORANGE_ROLES.issuperset(" ".join(rows.cells(1)).split())
     return rows.take(keep)
+
+
+def _are_orange_types(cells: Sequence[str]) -> bool:
+    measured = sum(cell in ("c", "continuous") for cell in cells)
+    return measured > 1 and 2 * measured > len(cells)
 
 
 def _is_comment(lines: Lines, index: int, width: int) -> bool:

@@ -137,7 +137,8 @@ def _sample_names(files: Sequence[Dataset]) -> list[tuple[str, ...]]:
             f"{listed(p for p, name in zip(paths, names, strict=True) if name == twice[0])}. "
             "Give one file for each sample."
         )
-    shared = re.search(r"[._-].*", os.path.commonprefix([s[::-1] for s in stems])[::-1])
+    ending = os.path.commonprefix([stem[::-1] for stem in stems])[::-1]  # noqa: RUF071 (not paths)
+    shared = re.search(r"[._-].*", ending)
     trimmed = tuple(
         stem.removesuffix(shared[0]) if shared and files[1:] else stem for stem in stems
     )
