@@ -13,6 +13,7 @@ from oncokit.kernels.intrinsics import (
     across,
     exp,
     fabs,
+    float_bits,
     lane,
     least,
     sync,
@@ -27,11 +28,6 @@ BARRED = float32(2.0**100)  # the score of a sample that may not move
 NOBODY = BARRED.view(int32)
 MAGNITUDE = int32(0x7FFFFFFF)
 MOST_STEPS = 2_000_000
-
-
-@device_function
-def float_bits(x: Scalar) -> Scalar:
-    return float32(x).view(int32)
 
 
 @team_kernel

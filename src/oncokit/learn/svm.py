@@ -28,9 +28,17 @@ class Grid:
 
     def __post_init__(self) -> None:
         for name in ("c", "gamma"):
-            values = sorted(set(np.ravel(np.asarray(getattr(self, name), float)).tolist()))
+            given = getattr(self, name)
+            try:
+                numbers = np.asarray(given.split(",") if isinstance(given, str) else given, float)
+            except (TypeError, ValueError):
+                numbers = np.empty(0)
+            values = np.unique(numbers).tolist()
             if not (0 < len(values) <= 20 and all(1e-12 <= value <= 1e6 for value in values)):
-                raise UsageError(f"{name} takes 1 to 20 positive numbers up to 1e6, not {values}.")
+                raise UsageError(
+                    f"--{name} takes 1 to 20 positive numbers up to a million, such as 0.5,2, "
+                    f"not '{given}'."
+                )
             object.__setattr__(self, name, tuple(values))
 
 
@@ -62,6 +70,7 @@ class Svm:
 
     support: the training rows that are `vectors`, sorted by class; `sizes` of them in each.
     alphas: (opposing class, vectors); intercepts: (classes, classes).
+    setting: C and gamma as the grid gives them.
     losses, accuracies: held out, for each (gamma, C) of the grid. A sample counts as right when its
     class beats every other.
     held_out: with two classes, the inner folds' probabilities, in the order of their test rows.
@@ -76,6 +85,7 @@ class Svm:
     gamma: float
     slope: float
     offsets: np.ndarray
+    setting: tuple[float, float]
     unconverged: int = 0
     losses: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     accuracies: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
@@ -215,7 +225,7 @@ class _Training:
         return Svm(
             rows.order[support], self.x[xp.asarray(rows.order[support])],
             np.bincount(labels[support], minlength=len(spans)), alphas[:, xp.asarray(support)],
-            found.intercepts[0, 0, 0], cost, gamma,
+            found.intercepts[0, 0, 0], cost, gamma, setting=(cost, self.grid.gamma[g]),
             unconverged=int(found.unconverged.sum() + self.unconverged), **tuning,
         )  # fmt: skip
 
@@ -291,18 +301,3 @@ def fit_svm(
     labels = np.asarray(labels, np.int64)
     count = classes or max(int(labels.max()) + 1, 2)
     return fit_svms(x, labels[None], splits, classes=[count], **options)[0]
-
-
-def solve_duals(
-    x: Array, labels: np.ndarray, bounds: np.ndarray, gamma: float, **options: Any
-) -> tuple[Array, Array]:
-    """Two-class SVMs, one for each row of `bounds` (fits, samples): its C, or 0 to leave it out.
-
-    Returns signed dual coefficients (fits, samples), positive for class 1, and intercepts (fits,).
-    The options are `engine`, `threads` and `memory`.
-    """
-    xp, rows = namespace(x), SortedSet(np.asarray(labels)[None], [2])
-    solver = Solver(rows.centred(x), **options)
-    found = solver.solve(rows.spans[0], bounds[:, rows.order], [gamma], [1.0], FINAL_TOLERANCE)
-    signed = found.alphas[0, :, 0, 0] - found.alphas[0, :, 0, 1]
-    return signed[:, xp.asarray(rows.place)], found.intercepts[0, :, 0, 1, 0]

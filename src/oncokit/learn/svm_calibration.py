@@ -66,9 +66,12 @@ def calibrate(margins: Array, labels: np.ndarray, present: np.ndarray) -> Calibr
 
     margins: (settings, opposing class, samples), held out, and zero at each sample's own class.
     """
-    counts = np.concatenate([[0], np.bincount(labels, minlength=len(present))])
+    counts = np.tile(np.bincount(labels + 1, minlength=1 + len(present)), (len(margins), 1)) * 1.0
+    # Two phantom errors at the mean margin, as Platt's targets add: no sample is a certainty.
+    summed = to_host(margins.sum(axis=2, dtype=np.float64)) @ present
+    counts[:, 0] = -2 * np.maximum(summed, 0) / (len(labels) * max(present.sum() - 1, 1))
     precision = np.array([_SLOPE_PRECISION] + [_OFFSET_PRECISION] * len(present))
-    point = np.zeros((len(margins), len(counts)))
+    point = np.zeros_like(counts)
     point[:, 0] = 4
     step, best = np.zeros_like(point), np.full(len(margins), np.inf)
     for _ in range(50):

@@ -1,0 +1,151 @@
+"""Profiles from another platform, put on the training set's scale one sample at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from oncokit.assays.mirna.expression import Preparation, is_log_rpm, on_log_scale
+from oncokit.assays.mirna.names import match
+from oncokit.errors import DataError, UsageError
+from oncokit.io.spelling import counted, listed
+from oncokit.io.table import Table, check_counts
+
+SMALLEST_COHORT = 30
+_REFUSE, _WARN = 0.5, 0.2  # shares of the model's miRNAs that are not measured
+_WHOLE = 0.9  # of a typical sample's reads; with less, a total is no measure of depth
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """(samples, kept miRNAs): `values` on the training scale with NaN, and `x` standardised.
+
+    `ranked` marks the samples that were put on that scale by rank.
+    """
+
+    values: np.ndarray
+    x: np.ndarray
+    ranked: np.ndarray
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def measured(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+
+def read_profiles(
+    names: Sequence[str], preparation: Preparation, table: Table, scale: str | None = None,
+    *, absent: str = "unmeasured", used: np.ndarray | None = None,
+) -> Profiles:  # fmt: skip
+    """`names` are the kept miRNAs, and `used` those of them that the model reads, if not all.
+
+    `scale` is "counts" or "log"; by default each sample's values tell.
+    """
+    if scale not in (None, "auto", "counts", "log"):
+        raise UsageError(f"--scale is auto, counts or log, not '{scale}'.")
+    if absent not in ("zero", "unmeasured"):
+        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
+    used = np.arange(len(names)) if used is None else used
+    given = table.dense()
+    told = scale in ("counts", "log")
+    logged = np.full(len(given), scale == "log") if told else on_log_scale(given)
+    check_counts(table.take(~logged) if logged.any() else table)
+    amounts, ranked = given, logged.copy()
+    if logged.any():
+        ranked[logged] = ~is_log_rpm(given[logged])
+        amounts = given.copy()
+        amounts[logged] = np.exp2(given[logged].clip(-500, 500)) - ~ranked[logged, None]
+    typical = np.exp2(preparation.mean.astype(np.float64))
+    pairs = np.array(match(names, table.features), np.int64).reshape(-1, 2)
+    listed_here = np.isin(np.arange(len(names)), pairs[:, 0])
+    _check_coverage(names, used, listed_here, table, absent)
+    own = _gathered(amounts, pairs, typical)
+    if absent == "zero":
+        own[:, ~listed_here] = 0
+    measured = ~np.isnan(own)
+    lost = 1 - measured[:, used].mean(axis=1)
+    if lost.max() > _REFUSE:
+        raise DataError(
+            f"Sample '{table.samples[lost.argmax()]}' has no value for {lost.max():.0%} of the "
+            "model's miRNAs, so it cannot be scored. If empty cells mean zero, write 0 in them."
+        )
+    values = np.log2(own * (1e6 / np.nansum(amounts, axis=1, keepdims=True)) + 1)
+    # A table that lacks abundant miRNAs inflates all the others' shares.
+    ranked |= measured @ typical < _WHOLE * typical.sum()
+    values[ranked] = _by_rank(own[ranked], preparation.profiles)
+    values = values.astype(np.float32)
+    notes = []
+    if respelled := [(i, j) for i, j in pairs.tolist() if names[i] != table.features[j]]:
+        i, j = respelled[0]
+        notes.append(
+            f"Matched {counted(len({i for i, _ in respelled}), 'miRNA')} under another name, such "
+            f"as '{table.features[j]}' to '{names[i]}'."
+        )
+    if ranked.any():
+        notes.append(
+            f"Put {counted(int(ranked.sum()), 'sample')} on the training set's scale by the ranks "
+            "of their miRNAs, as they are on a log scale or lack abundant miRNAs."
+        )
+    if absent == "zero" and not listed_here.all():
+        notes.append(f"Took {counted(int((~listed_here).sum()), 'unlisted miRNA')} as zero.")
+    warnings: list[str] = []
+    if lost.any():
+        (warnings if lost.max() > _WARN else notes).append(
+            f"Up to {lost.max():.0%} of the model's {len(used):,} miRNAs were not measured in a "
+            "sample, and were imputed from its nearest training samples."
+        )
+    return Profiles(values, preparation.completed(values), ranked, notes, warnings)
+
+
+def _check_coverage(
+    names: Sequence[str], used: np.ndarray, found: np.ndarray, table: Table, absent: str
+) -> None:
+    if len(lacking := used[~found[used]]) > _REFUSE * len(used):
+        raise DataError(
+            f"Table '{table.name}' lacks {len(lacking):,} of the model's {len(used):,} miRNAs, "
+            f"such as {listed((names[i] for i in lacking), 3)}; it has "
+            f"{listed(table.features, 3)}. If those are probes or accessions, rename them with "
+            "--feature-map."
+        )
+
+
+def _gathered(amounts: np.ndarray, pairs: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """Arms add up to their precursor; precursors share a mature miRNA as they do in training."""
+    ours, theirs = pairs[np.argsort(pairs[:, 0], kind="stable")].T
+    shares = typical[ours] / np.bincount(theirs, typical[ours])[theirs]
+    parts = amounts[:, theirs] * shares
+    found, first = np.unique(ours, return_index=True)
+    own = np.full((len(amounts), len(typical)), np.nan)
+    seen = np.logical_or.reduceat(~np.isnan(parts), first, axis=1)
+    own[:, found] = np.where(seen, np.add.reduceat(np.nan_to_num(parts), first, axis=1), np.nan)
+    return own
+
+
+def _by_rank(own: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Each value becomes the mean training value of its rank, among the miRNAs measured."""
+    reference = training[:: -(-len(training) // 500)]
+    ladders: dict[bytes, np.ndarray] = {}
+    out = np.full(own.shape, np.nan)
+    for row, mapped in zip(own, out, strict=True):
+        measured = ~np.isnan(row)
+        if (key := measured.tobytes()) not in ladders:
+            ladders[key] = np.sort(reference[:, measured], axis=1).mean(axis=0, dtype=np.float64)
+        _, ties, sizes = np.unique(row[measured], return_inverse=True, return_counts=True)
+        mapped[measured] = (np.add.reduceat(ladders[key], np.cumsum(sizes) - sizes) / sizes)[ties]
+    return out
+
+
+def within_cohort(profiles: Profiles, preparation: Preparation) -> np.ndarray:
+    """The paper's way: standardise each miRNA over the new cohort itself, then impute."""
+    values = profiles.values
+    if len(values) < SMALLEST_COHORT:
+        raise UsageError(
+            f"--standardise cohort needs {SMALLEST_COHORT} samples or more, of mixed cancers, and "
+            f"there are {len(values)}. Leave it out, and each sample is scored by itself."
+        )
+    enough = profiles.measured.sum(axis=0) >= SMALLEST_COHORT // 2
+    seen = values[:, enough].astype(np.float64)
+    z = np.full(values.shape, np.nan)
+    z[:, enough] = (seen - np.nanmean(seen, axis=0)) / np.maximum(np.nanstd(seen, axis=0), 1e-4)
+    return preparation.completed((z * preparation.scale + preparation.mean).astype(np.float32))
