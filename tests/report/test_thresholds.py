@@ -8,7 +8,12 @@ from sklearn.metrics import roc_curve
 
 from oncokit.errors import DataError, UsageError
 from oncokit.validate.study import Protocol
-from oncokit.validate.thresholds import read_off_roc, threshold_for, with_threshold_noise
+from oncokit.validate.thresholds import (
+    read_off_roc,
+    shared_parts,
+    threshold_for,
+    with_threshold_noise,
+)
 
 LABELS = np.repeat([0, 1], [60, 40])
 
@@ -26,6 +31,23 @@ def test_a_folds_threshold_ignores_what_it_holds_out():
     after = evaluated(x, LABELS, specificity=0.9).predictions
     assert (after.thresholds[0, held] == before.thresholds[0, held]).all()
     assert (after.thresholds[0, ~held] != before.thresholds[0, ~held]).all()
+
+
+def test_leave_one_out_shares_inner_folds_without_a_leak():
+    x = features_for(LABELS)
+    result = evaluated(x, LABELS, cv="loo", specificity=0.9)
+    parts, (learned,) = shared_parts(result.study.design), result.predictions.thresholds
+    scores = []
+    for other in set(parts) - {parts[0]}:
+        train = ~np.isin(parts, [parts[0], other])
+        slopes, offsets = Centroids(x).weights(train, LABELS[train])
+        controls = x[(parts == other) & (LABELS == 0)]
+        scores += special.softmax(controls @ slopes + offsets, axis=1)[:, 1].tolist()
+    assert learned[0] == pytest.approx(np.quantile(scores, 0.9, method="weibull"))
+    x[0] += 5
+    assert (
+        evaluated(x, LABELS, cv="loo", specificity=0.9).predictions.thresholds[0, 0] == learned[0]
+    )
 
 
 @pytest.mark.parametrize("cv", ["loo", "5x2", "by:site"])

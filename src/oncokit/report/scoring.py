@@ -166,9 +166,8 @@ def report_scores(
             f" {valid.sum():,} of them have a label and are new to the model, and validate it."
         )
     elif len(truth) == 1:
-        of = f" of {model.classes[1]}" * everyone.binary
         call, score = frame["predicted"][0], score_text(everyone.scores.item())
-        summary += f" '{cohort.samples[0]}' is called {call}, with a probability{of} of {score}."
+        summary += f" '{cohort.samples[0]}' is called {call}, with a score of {score}."
     else:
         calls = frame["predicted"].value_counts()
         summary += f" Calls: {', '.join(f'{n:,} {name}' for name, n in calls.head(6).items())}"

@@ -170,7 +170,7 @@ class Study:
             unit = "groups" if self.group else "samples"
             found.append(f"One class has only {least} {unit}, so every figure is very uncertain.")
         if target := self.protocol.specificity:
-            controls = int((self.design.fold(0).labels == 0).sum())
+            controls = thresholds.training_controls(self.design)
             if controls < (needed := thresholds.controls_needed(target)):
                 found.append(
                     f"A specificity of {target:g} takes {needed:,} controls in training, and a "

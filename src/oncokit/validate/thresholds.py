@@ -6,6 +6,7 @@ inner folds during validation, and those of the validation itself for the final 
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,11 @@ from oncokit.stats.intervals import clopper_pearson
 from oncokit.validate.loop import Job, blocks, fit_folds
 from oncokit.validate.performance import Breakdown
 from oncokit.validate.predictions import Predictions
-from oncokit.validate.splits import Fold
+from oncokit.validate.splits import Design, Fold, Scheme
 
 INNER_FOLDS = 5
 FEWEST_GROUPS = 5  # of each class, so that every inner fold can be trained
+SHARED_PARTS = 10
 _DRAWS = 4000
 
 
@@ -58,10 +60,53 @@ def _inner_task(job: Job, task: tuple[range, int], site: Site) -> Arrays:
     return {index: np.concatenate(parts) for index, parts in scores.items()}
 
 
+def shared_parts(design: Design) -> np.ndarray | None:
+    """Under leave-one-out, each sample's part: the samples of a part share their inner folds.
+
+    A model that leaves out two parts scores each for the other's threshold. So 45 fits serve all
+    the outer folds, and no threshold has seen a sample that it calls.
+    """
+    if design.scheme.folds or design.scheme.by or design.folds <= 2 * SHARED_PARTS:
+        return None
+    return replace(design, scheme=Scheme(SHARED_PARTS)).assignment[0]
+
+
+def training_controls(design: Design) -> int:
+    """How many controls a fold's threshold typically rests on."""
+    parts = shared_parts(design)
+    labels = design.fold(0).labels if parts is None else design.labels[parts != 0]
+    return int((labels == 0).sum())
+
+
+def _pair_task(job: Job, pairs: list[tuple[int, int]], site: Site) -> Arrays:
+    """(pairs, samples): scores of the samples in each pair of parts, by a model of the rest."""
+    everyone, parts = job.design.everyone(), shared_parts(job.design)
+    assert parts is not None
+    folds = []
+    for first, second in pairs:
+        held = np.isin(parts, (first, second))
+        train, seed = np.flatnonzero(~held), everyone.seed ^ (first * SHARED_PARTS + second)
+        labels, groups = everyone.labels[train], everyone.groups[train]
+        folds.append(Fold(train, labels, groups, None, np.flatnonzero(held), seed))
+    scores = np.zeros((len(pairs), len(parts)))
+    for row, fold, result in zip(scores, folds, fit_folds(job.procedure, folds, site), strict=True):
+        row[fold.test] = result.probabilities[:, 1]
+    return {"scores": scores}
+
+
 def fold_thresholds(job: Job, specificity: float, runner: Runner) -> np.ndarray:
     """(repeats, samples): the threshold that each sample's training part gave."""
     design = job.design
     plan = job.procedure.plan(design, runner.device)
+    if (parts := shared_parts(design)) is not None:
+        pairs = list(combinations(range(SHARED_PARTS), 2))
+        runs = [pairs[span.start : span.stop] for span in blocks(len(pairs), plan.folds)]
+        results = runner.map("Thresholds", _pair_task, job, runs, needs=plan.needs)
+        without = np.zeros((SHARED_PARTS, len(parts)))  # each part's inner scores of the others
+        for pair, row in zip(pairs, np.concatenate([r["scores"] for r in results]), strict=True):
+            without[list(pair)] += row
+        controls = (row[(design.labels == 0) & (parts != p)] for p, row in enumerate(without))
+        return np.array([threshold_for(own[None], specificity) for own in controls])[parts][None]
     tasks = [(span, plan.folds) for span in blocks(len(design), plan.folds)]
     results = runner.map("Thresholds", _inner_task, job, tasks, needs=plan.needs)
     scores = {int(index): own for result in results for index, own in result.items()}
