@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/oncokit demo
 
 test: install
-	$(BIN)/pytest -q -n auto --dist loadfile -m 'not slow and not cuda'
+	$(BIN)/pytest -q -n auto --dist loadfile -m 'not (slow or cuda or rapids)'
 
 test-slow: install
 	$(BIN)/pytest -q -n auto -m 'slow or cuda'

@@ -180,3 +180,10 @@ def test_the_frame_has_a_row_per_repeat_and_sample():
 def test_a_missing_probability_names_its_sample():
     with pytest.raises(ValueError, match="'s1'"):
         held_out([0, 1], [0.2, np.nan])
+
+
+def test_few_patients_who_each_hold_every_class_give_wide_intervals():
+    labels, groups = np.arange(600) % 6, np.arange(600) // 120
+    metrics = measure(held_out(labels, np.eye(6)[labels][None], groups), seed=0)
+    five_of_five = 0.025 ** (1 / 5)
+    assert metrics["balanced_accuracy"].low == pytest.approx(five_of_five, abs=0.04)

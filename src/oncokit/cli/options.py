@@ -33,7 +33,7 @@ def text(metavar: str, help: str, *names: str) -> Any:
 
 
 Tables = Annotated[
-    list[Path], Argument(metavar="TABLE", help="Delimited tables, plain or gzip.")
+    list[Path], Argument(metavar="TABLE", help="Tables, or folders of one file per sample.")
 ]
 Metadata = Annotated[
     list[Path] | None, text("FILE", "One row per sample, joined by id. Repeatable.")

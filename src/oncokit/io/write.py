@@ -32,7 +32,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula; an apostrophe stops it."""
-    risky = isinstance(cell, str) and re.match(r"[=@\t\r]|[+-].", cell) and not is_number(cell)
+    risky = isinstance(cell, str) and re.match(r"'*([=@\t\r]|[+-].)", cell) and not is_number(cell)
     return f"'{cell}" if risky else cell
 
 

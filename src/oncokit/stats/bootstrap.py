@@ -45,11 +45,13 @@ class GroupBootstrap:
             totals += rng.standard_exponential((len(block), self.draws)).T @ block
         return np.split(totals, np.cumsum([part.shape[1] for part in values[:-1]], dtype=int), 1)
 
-    def phantom(self, among: np.ndarray) -> np.ndarray:
+    def phantom(self, among: np.ndarray, like: int | None = None) -> np.ndarray:
         """The phantom group's weighted size, (draws, columns), for masks (samples, columns).
 
-        It is as large as the group of a typical sample under the mask.
+        It is as large as the group of a typical sample under the mask; or, with `like`, it
+        is made up like the group of a typical sample under that one column.
         """
         sizes = self.by_group(among)
-        typical = (sizes**2).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)
+        chances = sizes if like is None else sizes[:, [like]]
+        typical = (chances * sizes).sum(axis=0) / np.maximum(chances.sum(axis=0), 1)
         return np.random.default_rng([self.seed, 1]).standard_exponential((self.draws, 1)) * typical

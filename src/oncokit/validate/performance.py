@@ -17,7 +17,7 @@ from oncokit.stats.roc import Band, concordant_pairs, roc_band
 from oncokit.validate.predictions import Predictions
 
 # Resampling held-out scores treats the fitted models as fixed. In cross-validation they depend on
-# the same samples, and with no signal the AUC's variance is 2 to 2.8 times the resampled one.
+# the same samples, and in simulation the AUC's error is 1.3 to 1.8 times the resampled one.
 REFIT_WIDENING = 1.6
 
 _BAND_DRAWS = 600
@@ -196,12 +196,12 @@ def _agreement(predictions: Predictions, bootstrap: GroupBootstrap) -> dict[str,
     hits, sizes = members * _correct(predictions), members.sum(axis=0)
     present = np.flatnonzero(sizes)
     true, right, called = bootstrap.totals(members, hits, _called(predictions))
-    # The phantom group joins the rarest class, where an unseen error would cost the most.
+    # The phantom group is like those of the rarest class, where an unseen error costs the most.
     rarest, commonest = present[np.argsort(sizes[present], kind="stable")[[0, -1]]]
-    phantom, unit = bootstrap.phantom(members[:, [rarest]]), np.eye(count)
-    true = true + phantom * unit[rarest]
-    worst = (right, called + phantom * unit[commonest])
-    best = (right + phantom * unit[rarest], called + phantom * unit[rarest])
+    phantom = bootstrap.phantom(members, like=rarest)
+    mistaken = np.eye(count)[np.where(np.arange(count) == commonest, rarest, commonest)]
+    true = true + phantom
+    worst, best = (right, called + phantom @ mistaken), (right + phantom, called + phantom)
     balanced, agreement = [], []
     for (found, calls), tail in ((worst, TAIL), (best, 1 - TAIL)):
         balanced.append(np.quantile((found[:, present] / true[:, present]).mean(axis=1), tail))
