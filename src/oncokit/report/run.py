@@ -35,7 +35,8 @@ def start_run(
         folder = None if out is None else stack.enter_context(open_folder(out, force=force))
         if folder:
             folder.claim(run.key)
-        runner = stack.enter_context(open_runner(resources, folder and folder.checkpoints))
+        checkpoints = folder.checkpoints if folder else None
+        runner = stack.enter_context(open_runner(resources, checkpoints))
         yield ActiveRun(run, runner, folder)
 
 
@@ -50,7 +51,7 @@ class ActiveRun:
     def finish(self, **fields: Any) -> Result:
         """The `Result` with these fields, written to the run folder if there is one."""
         hardware = tuple(name for _, name in self.runner.pool.devices)
-        path = self.folder and self.folder.path
+        path = self.folder.path if self.folder else None
         result = Result(self.run, self.runner.device, hardware, path, **fields)
         if self.folder:
             self.folder.write(self.run.key, result.files())

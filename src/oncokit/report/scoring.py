@@ -133,7 +133,8 @@ def report_scores(
     if labels.prevalence and len(model.classes) > 2:
         raise UsageError(f"--prevalence needs two classes, and the model has {len(model.classes)}.")
     groups, group, note = find_groups(cohort, labels.group)
-    seen = overlap(model.arrays, cohort, group or model.details.get("group"), scores.fingerprints)
+    unit = group or model.details.get("group")
+    seen = overlap(dict(model.arrays), cohort, unit, scores.fingerprints)
     truth, notes = _truth(model, cohort, labels)
     everyone = Predictions(
         cohort.samples, model.classes, np.maximum(truth, 0), pd.factorize(groups)[0],

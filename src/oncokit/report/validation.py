@@ -12,6 +12,7 @@ from oncokit.report.methods import write_up
 from oncokit.report.sections import performance_section, permutation_section
 from oncokit.report.strata import strata_section
 from oncokit.stats.estimate import metric_label
+from oncokit.validate.depth import stored_cells
 from oncokit.validate.study import Evaluation, Study
 
 
@@ -49,7 +50,7 @@ def methods_sections(
     if tables := study.cohort.tables:
         features = sum(len(table.features) for table in tables)
         usual["9a, 12b"] = f"{features:,} candidate features. {usual['9a, 12b']}"
-        gaps = sum(int(np.isnan(t.values.data if t.is_sparse else t.values).sum()) for t in tables)
+        gaps = sum(int(np.isnan(stored_cells(table)).sum()) for table in tables)
         usual["11"] = (
             f"{gaps:,} values were not measured; see Methods."
             if gaps

@@ -34,12 +34,11 @@ class Amounts:
         depths, detected = {}, {}
         for table in cohort.tables:
             where = f" in {table.name}" * (len(cohort.tables) > 1)
-            cells = table.values.data if table.is_sparse else table.values
-            if (cells < 0).any():
+            if ((cells := stored_cells(table)) < 0).any():
                 continue
             detected[f"number of features detected{where}"] = (table.values > 0).sum(axis=1)
-            if (totals := _total_counts(table)) is not None:
-                depths[f"depth{where}"] = totals
+            if not (cells > np.floor(cells)).any() and (cells > 1).any():
+                depths[f"depth{where}"] = _totals(table)
         return cls(cohort.samples, depths, detected)
 
     @property
@@ -73,17 +72,18 @@ class Amounts:
         ]
 
 
-def _total_counts(table: Table) -> np.ndarray | None:
-    """None unless the table holds whole numbers, some of them above 1."""
+def stored_cells(table: Table) -> np.ndarray:
+    """Every value, or of a sparse table those that are not zero."""
+    return table.values if isinstance(table.values, np.ndarray) else table.values.data
+
+
+def _totals(table: Table) -> np.ndarray:
+    """Each sample's sum over what was measured."""
     values = table.values
-    if table.is_sparse:
-        values = values.copy()
-        cells = values.data = np.nan_to_num(values.data)
-    else:
-        cells = values = np.nan_to_num(values) if np.isnan(values.sum()) else values
-    if cells.max(initial=0) <= 1 or (cells != np.rint(cells)).any():
-        return None
-    return values.sum(axis=1)
+    if isinstance(values, np.ndarray):
+        return np.nansum(values, axis=1)
+    rows = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
+    return np.bincount(rows, np.nan_to_num(values.data), values.shape[0])
 
 
 def _numbers(cohort: Cohort, name: str) -> np.ndarray:

@@ -109,7 +109,7 @@ class Study:
             raise DataError(
                 f"A threshold for --specificity is learned on inner folds, which need "
                 f"{thresholds.FEWEST_GROUPS} {'groups' if group else 'samples'} of each class. "
-                f"'{classes[spread.argmin()]}' has {spread.min()}."
+                f"'{classes[int(spread.argmin())]}' has {spread.min()}."
             )
         strata = {name: strata_levels(cohort, name) for name in protocol.strata}
         cohort = cohort.with_notes(note) if note else cohort
