@@ -4,6 +4,7 @@ BAM is decoded here, since htslib keeps every reference's name in memory and pys
 of every record. pysam turns SAM into BAM.
 """
 
+import re
 import struct
 import tempfile
 from collections import deque
@@ -19,6 +20,7 @@ import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from oncokit.errors import DataError
+from oncokit.io.reads import open_reads
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
 SECOND, SECONDARY, FAILED, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x800
@@ -63,6 +65,12 @@ def is_bam(path: Path) -> bool:
         return isal_zlib.decompressobj(31).decompress(head, 4) == b"BAM\1"
     except isal_zlib.error:
         return False
+
+
+def holds_alignments(path: Path) -> bool:
+    """Whether a file starts as BAM, SAM or CRAM does."""
+    with open_reads(path) as stream:
+        return re.match(rb"BAM\x01|CRAM|@(HD|SQ|RG|PG|CO)\t", stream.read(4)) is not None
 
 
 @contextmanager

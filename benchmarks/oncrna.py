@@ -1,0 +1,136 @@
+"""`oncokit oncrna`: profiling beside cutadapt and a dictionary, and training beside scikit-learn."""
+
+import importlib.util
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import Timing, best, command, parser, program, row
+from isal import igzip
+
+import oncokit
+from oncokit.assays.oncrna.expression import per_million
+from oncokit.assays.oncrna.simulate import Pool, simulate_counts
+from oncokit.compute.devices import cores
+from oncokit.io.h5ad import h5ad_bytes
+from oncokit.learn.engines import Library
+from oncokit.sequence.adapters import KITS
+
+RNAS, MEMBERS = 250_332, 100
+READS = {"small": 1_000_000, "paper": 17_700_000, "large": 177_000_000}
+SAMPLES = {"small": 60, "paper": 191, "large": 1910}
+DISTINCT = 1_770_000  # reads that are simulated; a larger file repeats them
+
+# cutadapt writes FASTA into a pipe, so that nothing is stored or compressed between the two.
+PEER = """
+import subprocess, sys
+from collections import Counter
+from itertools import islice
+library, reads, adapter, cores = sys.argv[1:]
+wanted = set(islice(open(library, "rb"), 1, None, 2))
+words = ["-j", cores, "-a", adapter, "-m", "15", "--discard-untrimmed", "--quiet", "--fasta", reads]
+trimmer = subprocess.Popen([sys.executable, "-m", "cutadapt", *words], stdout=subprocess.PIPE)
+counts = Counter(filter(wanted.__contains__, islice(trimmer.stdout, 1, None, 2)))
+assert trimmer.wait() == 0 and counts
+"""
+
+
+def write_reads(folder, reads):
+    """Serum: a few abundant RNAs, a long tail, and 2% of reads from the library."""
+    rng = np.random.default_rng(0)
+    pool = Pool.of(2 * RNAS, rng)
+    shares = np.append(rng.lognormal(0, 1, RNAS), rng.lognormal(0, 3, RNAS))
+    shares[:RNAS] *= 0.02 * shares[RNAS:].sum() / shares[:RNAS].sum()
+    counts = rng.multinomial(min(reads, DISTINCT), shares / shares.sum())
+    member = igzip.compress(pool.fastq(counts, rng), 3)
+    with (folder / "reads.fastq.gz").open("wb") as file:
+        for _ in range(max(reads // DISTINCT, 1)):
+            file.write(member)
+    records = enumerate(pool.sequences(np.arange(RNAS)))
+    (folder / "library.fasta").write_text("".join(f">rna{i}\n{s}\n" for i, s in records))
+    (folder / "sheet.tsv").write_text("sample\treads\nserum\treads.fastq.gz\n")
+
+
+def profiling(folder, size, device):
+    write_reads(folder, READS[size])
+    library, reads = folder / "library.fasta", folder / "reads.fastq.gz"
+    job = f"`oncrna profile`, {READS[size]:,} reads against {RNAS:,} sequences"
+    sheet = folder / "sheet.tsv"
+    if device == "gpu":
+        for each in ("cpu", "gpu"):
+            work = lambda: oncokit.oncrna.profile(library, metadata=sheet, device=each)  # noqa: B023, E731
+            row(f"{job}, in Python, on the {each}", best(work, 2))
+        return
+    ours = command("oncrna", "profile", library, "--metadata", sheet)
+    if not importlib.util.find_spec("cutadapt"):
+        return row(job, ours)
+    theirs = program(sys.executable, "-c", PEER, library, reads, KITS["truseq"].adapter, cores())
+    row(job, ours, "cutadapt and a dictionary", theirs, target="3×")
+
+
+def scikit_learn_fold(x, y, members):
+    """One of the 31 models: the filter, scaling and some members, on sparse or dense features."""
+    rng = np.random.default_rng(0)
+
+    def prepare():
+        cases, controls = ((x[y == k] > 0).sum(axis=0) for k in (1, 0))
+        keep = (cases + controls > 0.03 * len(y)) & (cases / y.sum() > controls / (1 - y).sum())
+        own = x[:, keep]
+        return own.multiply(1 / np.sqrt((own * own).mean(axis=0) - own.mean(axis=0) ** 2)).tocsr()
+
+    def fit(features):
+        for _ in range(members):
+            weights = rng.multinomial(len(y), np.full(len(y), 1 / len(y)))
+            model = Library("sklearn").logistic(1.0).set_params(tol=1e-4)  # its default
+            model.fit(features[weights > 0], y[weights > 0], weights[weights > 0])
+
+    features = prepare()
+    fitting = min(best(lambda f=f: fit(f), 2).seconds for f in (features, features.toarray()))
+    return best(prepare, 1).seconds + fitting * MEMBERS / members
+
+
+def training(folder, size, device):
+    samples = SAMPLES[size]
+    table, people = simulate_counts(samples - samples // 2, samples // 2, RNAS)
+    options = {"metadata": people, "label": "diagnosis", "case": "cancer", "device": device}
+    job = f"{samples:,} × {RNAS:,}, 31 ensembles of {MEMBERS}"
+    ours = best(lambda: oncokit.oncrna.train(table, **options), 1 if size == "large" else 2)
+    if device == "gpu":
+        row(f"`oncrna.train`, {job}, on the gpu", ours)
+        on_cpu = best(lambda: oncokit.oncrna.train(table, **options | {"device": "cpu"}), 2)
+        return row(f"`oncrna.train`, {job}, on the cpu", on_cpu)
+    x = per_million(table.values, people["depth"].to_numpy()).log1p()
+    y = (people["diagnosis"] == "cancer").to_numpy().astype(int)
+    shares = {0.64: 25, 0.8: 5, 1: 1}  # of the samples: inner folds, outer folds, the final model
+    seconds = sum(
+        times * scikit_learn_fold(x[: int(share * samples)], y[: int(share * samples)], 5)
+        for share, times in shares.items()
+    )
+    theirs = Timing(seconds / cores())  # as if its fits spread over the cores with no loss
+    row(f"`oncrna.train`, {job}", ours, "scikit-learn", theirs, target="20×", extrapolated=True)
+    (folder / "counts.h5ad").write_bytes(h5ad_bytes(table, people))
+    words = "oncrna", "train", folder / "counts.h5ad", "--label", "diagnosis", "--case", "cancer"
+    whole = command(*words, "--strata", "stage", repeats=1)
+    row(
+        "`oncrna train`, the same with its report",
+        whole,
+        "scikit-learn's fits alone",
+        theirs,
+        target="under 1 GB",
+        extrapolated=True,
+    )
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument("--only", choices=("profiling", "training"))
+    given = options.parse_args()
+    for job in (profiling, training):
+        if given.only in (None, job.__name__):
+            with tempfile.TemporaryDirectory() as folder:
+                job(Path(folder), given.size, given.device)
+
+
+if __name__ == "__main__":
+    main()
