@@ -136,7 +136,9 @@ def create_app(
         details = schemas.Details(
             clinical=fields, cancer=cancer, contribute=contribute, treatment=treatment
         )
-        return answer(Upload(file.filename or "upload", data, guards.MOST_UNPACKED), details)
+        return answer(
+            Upload(file.filename or "upload", data, guards.MOST_UNPACKED, text_only=True), details
+        )
 
     @app.delete("/api/contributions/{receipt}", responses=_REFUSALS)
     def delete_contribution(receipt: str) -> dict[str, bool]:

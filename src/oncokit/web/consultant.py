@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from oncokit.assays.mirna.names import spellings
 from oncokit.assays.mirna.scoring import Diagnoser
 from oncokit.assays.mirna.treatment.regimens import canonical
 from oncokit.assays.mirna.treatment.scoring import Prognoser
@@ -45,7 +46,7 @@ class Consultant:
             raise UsageError("Give a diagnosis model, a prognosis model, or one of each.")
         self.diagnoser = Diagnoser(given["diagnosis"]) if "diagnosis" in given else None
         self.prognoser = Prognoser(given["prognosis"]) if "prognosis" in given else None
-        self.features = {n for m in (self.diagnoser, self.prognoser) if m for n in m.features}
+        self.features = spellings([n for model in models for n in model.details["table"]])
 
     def read(self, source: TableInput) -> Table:
         """The one sample in a file, an upload or a frame."""

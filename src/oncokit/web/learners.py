@@ -28,7 +28,6 @@ class DiagnosisLearner:
 
     def __init__(self, model: Model) -> None:
         self.model, self.scorer = model, Diagnoser(model)
-        self.training = TRAINING
 
     def profiles(self, table: Table) -> np.ndarray:
         return self.scorer.score(table).x
@@ -47,7 +46,6 @@ class PrognosisLearner:
 
     def __init__(self, model: Model) -> None:
         self.model, self.scorer = model, prognosis.Prognoser(model)
-        self.training = self.scorer.training_profiles()
 
     def profiles(self, table: Table) -> np.ndarray:
         return self.scorer.read(table).x

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.assays.dispatch import predict
+from oncokit.assays.mirna.names import spellings
 from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import TableInput, load_cohort
 from oncokit.io.model import Model
@@ -74,7 +75,9 @@ def _retrain(
     old = next(version for version in family if version.serving)
     learner = learner_for(_built(store, origin))
     before, trained_on = _assess(_built(store, old.number), learner, held_back, reading)
-    cohort = load_cohort(held_back, known_features=learner.scorer.features, **reading)
+    cohort = load_cohort(
+        held_back, known_features=spellings(learner.model.details["table"]), **reading
+    )
     guesses, fates = _sift(store, learner, learner.profiles(cohort.tables[0]))
     members = frozenset(guesses)
     # A set that was tried before is not put back, so a restore outlasts the next run.
@@ -123,10 +126,11 @@ def _sift(
     store: Store, learner: Learner, held_back: np.ndarray
 ) -> tuple[dict[str, Guess], dict[str, int]]:
     """The contributions to train on, by receipt, and how many met each fate."""
-    receipts, near = store.receipts(), _repeat_distance(learner.training)
-    filled = len(learner.training) + len(held_back)
+    receipts, training = store.receipts(), learner.scorer.training
+    near = _repeat_distance(training)
+    filled = len(training) + len(held_back)
     room = np.zeros((len(receipts), held_back.shape[1]), np.float32)
-    known = np.concatenate([learner.training, held_back, room], dtype=np.float32)
+    known = np.concatenate([training, held_back, room], dtype=np.float32)
     norms = (known**2).sum(axis=1)
     guesses, fates = {}, Counter[str]()
     for receipt in receipts:
@@ -175,8 +179,8 @@ def restore(version: int, *, store: str | Path = DEFAULT) -> str:
     found, model = _version(opened, version)
     opened.restore(found, model)
     if opened.origins()[found.task] != found.origin:
-        raise_ = "It grew from another model than the server's, so start the server with that one."
-        return f"Version {version} is restored. {raise_}"
+        remedy = "It grew from another model than the server's, so start the server with that one."
+        return f"Version {version} is restored. {remedy}"
     return f"Version {version} is now served for {found.task}."
 
 

@@ -3,9 +3,8 @@
 import os
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
@@ -45,15 +44,13 @@ def serve(
     if demo == bool(sources):
         raise UsageError("Give the models to serve, or --demo, and not both.")
     access = Access(host, allow_host, token or os.environ.get("ONCOKIT_TOKEN") or None)
-    with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port))
+    with _listen(host, port) as listener:
         loaded = demo_models() if demo else [model_of(source) for source in sources]
         Consultant(*loaded)  # refuses the wrong models before a store is made
-        if demo and not store:
-            store = Path(stack.enter_context(TemporaryDirectory()), DEFAULT)
-        app = create_app(loaded, Store(store or DEFAULT, create=True), access, simulated=demo)
+        store = store or ("oncokit-demo-store.db" if demo else DEFAULT)
+        app = create_app(loaded, Store(store, create=True), access, simulated=demo)
         name = f"[{host}]" if ":" in host else host
-        print(f"Opted-in samples and model versions go to {store or DEFAULT}")
+        print(f"Opted-in samples and model versions go to {store}")
         print(f"Serving at http://{name}:{listener.getsockname()[1]}/ (Ctrl+C stops)", flush=True)
         # No access log: it would hold addresses, times and receipts.
         config = uvicorn.Config(

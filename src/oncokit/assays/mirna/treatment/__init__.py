@@ -2,6 +2,7 @@
 Recommendation"."""
 
 from oncokit.assays.mirna.treatment.recommendation import predict, recommend
+from oncokit.assays.mirna.treatment.simulate import demo
 from oncokit.assays.mirna.treatment.training import prognosis
 
-__all__ = ["predict", "prognosis", "recommend"]
+__all__ = ["demo", "predict", "prognosis", "recommend"]

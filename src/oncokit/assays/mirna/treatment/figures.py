@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from oncokit.report import canvas as cv
 from oncokit.report.labels import distinct, fit, width
 
-NUMBERED = 12
+NUMBERED = 10
 
 
 @cv.styled()
@@ -45,13 +46,26 @@ def map_figure(regimens: pd.DataFrame, case: str) -> Figure:
             regimens["x"], regimens[name], areas, regimens["case_share"],
             cmap="viridis", vmin=0, vmax=1, alpha=0.8, linewidths=0.4, edgecolors="white",
         )  # fmt: skip
-        for row, place in enumerate(regimens[["x", name]].head(NUMBERED).to_numpy()):
-            reach = np.sqrt(areas.iloc[row]) / 2.6
-            axes.annotate(str(row + 1), place, (reach, reach), textcoords="offset points")
-        axes.margins(0.1)
+        axes.margins(0.12)
+        _number(axes, regimens[["x", name]].to_numpy(), np.sqrt(areas.to_numpy()) / 2)
         axes.locator_params(nbins=5)
         axes.set(xlabel="Coordinate 1 (edits)", ylabel=f"Coordinate {number} (edits)")
     key = figure.colorbar(points, cv.panel(figure, 2 * side + 1.28, 0.45, 0.1, side))
     key.set_label(f"Share of {fit(case, 1.7)}")
     key.ax.yaxis.set_label_coords(4.2, 0.5)
     return figure
+
+
+def _number(axes: Axes, places: np.ndarray, radii: np.ndarray) -> None:
+    """Number the first few points, each on its emptiest side. Radii are in points."""
+    axes.autoscale_view()
+    taken = axes.transData.transform(places) @ [1, 1j] * 72 / axes.figure.dpi
+    line = {"arrowstyle": "-", "linewidth": 0.4, "shrinkA": 0, "shrinkB": 0}
+    for row, place in enumerate(places[:NUMBERED]):
+        steps = (radii[row] + 10) * np.exp(2j * np.pi * np.arange(12) / 12)
+        step = steps[(abs(taken[row] + steps[:, None] - taken) - radii).min(axis=1).argmax()]
+        taken, radii = np.append(taken, taken[row] + step), np.append(radii, 6)
+        axes.annotate(
+            str(row + 1), place, (step.real, step.imag), textcoords="offset points",
+            ha="center", va="center", arrowprops=line, bbox={"pad": 0, "alpha": 0},
+        )  # fmt: skip

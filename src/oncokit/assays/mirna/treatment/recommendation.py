@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from oncokit.assays.mirna.diagnosis import only_table
 from oncokit.assays.mirna.names import spellings
 from oncokit.assays.mirna.platforms import Profiles
 from oncokit.assays.mirna.treatment.clinical import encode_fields
-from oncokit.assays.mirna.treatment.patients import FEWEST, read_regimens
+from oncokit.assays.mirna.treatment.patients import read_regimens
 from oncokit.assays.mirna.treatment.scoring import Prognoser
 from oncokit.compute.resources import Resources
 from oncokit.errors import DataError
@@ -49,10 +50,8 @@ def read_patients(
     """Each patient must have a known cancer, and a value in the `needed` columns."""
     named = [cancer, *needed, *(field.name for field in prognoser.fields), *named]
     cohort = load_cohort(
-        table, named=named, known_features=spellings(prognoser.features), **reading
+        table, named=named, known_features=spellings(prognoser.model.details["table"]), **reading
     )
-    if len(cohort.tables) > 1:
-        raise DataError("Give one table of miRNA counts, or files of one sample each.")
     texts = cohort.annotations[cancer].to_numpy(object, na_value=None)
     cancers = np.array([prognoser.find_cancer(text) for text in texts], object)
     keep, warnings = pd.notna(cancers), []
@@ -69,7 +68,7 @@ def read_patients(
     if not keep.any():
         raise DataError(f"No sample can be scored. {' '.join(warnings)}")
     cohort = cohort.take(keep)
-    profiles = prognoser.read(cohort.tables[0])
+    profiles = prognoser.read(only_table(cohort))
     clinical = encode_fields(prognoser.fields, cohort.annotations)
     return Patients(
         cohort, profiles, clinical, list(cancers[keep]), [*warnings, *profiles.warnings]
@@ -106,14 +105,13 @@ def recommend(
     ).join(flags, on="sample")
     tied = sum(len(r.options) > 1 and not any(o.below_first for o in r.options) for r in rankings)
     doubts = {
-        "lie far from the training data, so their figures are guesses": frame["outlier"],
-        "were in training, so their figures reflect their own outcome": frame["in_training"],
-        f"have a regimen that under {FEWEST} training patients had": frame["patients"] < FEWEST,
+        "outlier": "The figures are guesses for {} far from the training data: {}.",
+        "in_training": "The figures reflect the patient's own outcome for {} seen in training: {}.",
     }
     warnings = patients.warnings + [
-        f"{len(who):,} of the samples {what}: {listed(who, 4)}."
-        for what, rows in doubts.items()
-        if len(who := frame.loc[rows, "sample"].unique())
+        text.format(counted(len(who), "sample"), listed(who, 4))
+        for flag, text in doubts.items()
+        if len(who := flags.index[flags[flag]])
     ]
     digest = hashlib.sha256(model.to_bytes()).hexdigest()
     settings = {"cancer": cancer, "where": reading.get("where"), "model_sha256": digest}
@@ -155,10 +153,10 @@ def _sections(frame: pd.DataFrame, case: str) -> list["Section"]:
         "Against the first": np.where(first, "", np.where(shown["below_first"], "lower", "tied")),
     }
     text = (
-        "Brackets hold 95% intervals from refitting the model on resampled patients. A regimen is "
-        "tied with the first unless their paired difference exceeds that noise, allowing for the "
-        f"number of regimens, and each has {FEWEST} patients or more. “Patients” counts those in "
-        "training with this cancer and regimen."
+        "“Patients” counts those in training with this cancer and regimen. Brackets hold 95% "
+        "intervals from refitting the model on resampled patients, widened to what that many "
+        "patients can show. A regimen is tied with the first unless their difference exceeds the "
+        "same noise, allowing for the number of regimens."
     )
     which = "Each sample" if len(samples) <= _LISTED else f"The first {_LISTED} samples"
     table = Table(pd.DataFrame(listing), f"{which}, as in recommendations.tsv.")

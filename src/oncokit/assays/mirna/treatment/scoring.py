@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
-from scipy.special import expit, stdtrit
+from scipy.special import betaincinv, expit, stdtrit
 
 from oncokit.assays.mirna.expression import Preparation
 from oncokit.assays.mirna.platforms import Profiles, read_profiles
 from oncokit.assays.mirna.treatment.clinical import Field
-from oncokit.assays.mirna.treatment.patients import FEWEST
 from oncokit.assays.mirna.treatment.procedure import Scaling, covariates, with_resamples
 from oncokit.assays.mirna.treatment.regimens import DIMENSIONS, RegimenMap
 from oncokit.assays.mirna.treatment.summary import gain
@@ -56,7 +55,7 @@ class Ranking:
         if not any(apart):
             return f"The {'three' if len(apart) == 2 else 'two'} cannot be told apart."
         if all(apart):
-            return "The first is ahead by more than the model's uncertainty."
+            return "The first is ahead of the others by more than noise."
         return f"The first and the {'third' if apart[0] else 'second'} cannot be told apart."
 
 
@@ -73,6 +72,7 @@ class Prognoser:
         gained = gain("In cross-validation, knowing the regimen", Estimate(**model.details["gain"]))
         self.caveat = f"{OBSERVATIONAL} {gained}"
         self.preparation = Preparation.from_arrays(arrays)
+        self.training = self.preparation.standardised(self.preparation.profiles)
         self._codes = {name: code for code, name in enumerate(self.regimens)}
         self._spellings = {value_key(name): name for name in self.regimens}
         self._scaling = Scaling(arrays["covariate_mean"], arrays["covariate_scale"])
@@ -125,23 +125,30 @@ class Prognoser:
         margins = kernel @ self._duals + arrays["intercepts"]  # (regimens, 1 + resamples)
         best = np.argsort(-margins[:, 0], stable=True)[:TOP]
         logits = arrays["svm_slope"] * margins[best] + np.diff(arrays["svm_offsets"])
-        values, draws = logits[:, 0], logits[:, 1:]
-        freedom, pairs = draws.shape[1] - 1, max(len(seen) * (len(seen) - 1) // 2, 1)
-        reach = stdtrit(freedom, 1 - TAIL) * draws.std(axis=1, ddof=1)
-        # The best were picked from all the regimens, so the test allows for every pair of them.
-        noise = stdtrit(freedom, 1 - TAIL / pairs) * (draws[0] - draws).std(axis=1, ddof=1)
         names = [list(seen)[index] for index in best]
-        figures = expit([values, values - reach, values + reach]).T.tolist()
-        return Ranking(
-            [
-                Option(
-                    name, figures[i][0], figures[i][1], figures[i][2], seen[name],
-                    bool(values[0] - values[i] > noise[i])
-                    and min(seen[name], seen[names[0]]) >= FEWEST,
-                )
-                for i, name in enumerate(names)
-            ]
-        )  # fmt: skip
+        patients = np.array([seen[name] for name in names])
+        figures = _uncertainty(logits[:, 0], logits[:, 1:], patients, len(seen))
+        return Ranking(list(map(Option, names, *(column.tolist() for column in figures))))
+
+
+def _uncertainty(
+    logits: np.ndarray, draws: np.ndarray, patients: np.ndarray, choices: int
+) -> tuple[np.ndarray, ...]:
+    """The columns of `Option`, for the best few of `choices` regimens. draws: (few, resamples).
+
+    The model borrows from regimens that are spelled alike, so its resamples agree even on one that
+    a single patient had. Uncertainty is therefore never less than those patients alone leave.
+    """
+    p, freedom = expit(logits), draws.shape[1] - 1
+    reach = stdtrit(freedom, 1 - TAIL) * draws.std(axis=1, ddof=1)
+    least = betaincinv(patients * p + 0.5, patients * (1 - p) + 0.5, [[TAIL], [1 - TAIL]])
+    low = np.minimum(expit(logits - reach), least[0])
+    high = np.maximum(expit(logits + reach), least[1])
+    pooled = (p[0] * patients[0] + p * patients) / (patients[0] + patients)
+    binomial = np.sqrt(pooled * (1 - pooled) * (1 / patients[0] + 1 / patients))
+    noise = np.maximum((expit(draws[0]) - expit(draws)).std(axis=1, ddof=1), binomial)
+    pairs = max(choices * (choices - 1) // 2, 1)  # the best were picked from all of them
+    return p, low, high, patients, p[0] - p > stdtrit(freedom, 1 - TAIL / pairs) * noise
 
 
 def retrained(model: Model, rows: np.ndarray, labels: np.ndarray) -> Model:

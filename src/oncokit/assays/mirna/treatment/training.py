@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from oncokit.assays.mirna.diagnosis import only_table
 from oncokit.assays.mirna.expression import Preparation, log_rpm
 from oncokit.assays.mirna.treatment import summary
 from oncokit.assays.mirna.treatment.clinical import Field, encode_fields
@@ -94,7 +95,7 @@ def prognosis(
             f"{len(labels):,} samples is past the limit, {MOST_SAMPLES:,}. Use --where."
         )
     study = Study.of(cohort.take(chosen.keep).with_notes(*chosen.notes), labels, classes, protocol)
-    (counts,), annotations = study.cohort.tables, study.cohort.annotations
+    counts, annotations = only_table(study.cohort), study.cohort.annotations
     counts = counts.take(columns=np.argsort(counts.features))
     fields = [Field.of(annotations[name]) for name in clinical]
     method = Prognosis(
@@ -214,6 +215,7 @@ def _model(
     details |= {
         "task": "prognosis",
         "group": study.group,
+        "table": list(names),
         "features": [names[column] for column in preparation.kept],
         "regimens": {name: seen[name].to_dict() for name in seen.index.unique("cancer")},
     }
