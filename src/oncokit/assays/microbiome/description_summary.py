@@ -1,0 +1,320 @@
+"""What a description's report says."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from oncokit.assays.microbiome.community import ALPHA
+from oncokit.assays.microbiome.contrast import Contrast
+from oncokit.assays.microbiome.families import KEGG, grouping
+from oncokit.io.cohort import Cohort
+from oncokit.io.outcome import find_groups
+from oncokit.io.spelling import counted, letters, listed
+
+if TYPE_CHECKING:
+    from oncokit.assays.microbiome.description import Findings
+    from oncokit.report.frame import Block, Section
+
+INDICES = {
+    "richness": "Richness",
+    "shannon": "Shannon",
+    "inverse_simpson": "Inverse Simpson",
+    "pielou": "Pielou",
+}
+_UNITS = {"clr": "CLR value", "log": "log value", "none": "value"}
+_BATCHES = ("study", "studyid", "studyname", "batch", "cohort", "dataset", "plate", "run", "centre")
+_LISTED = 15
+_LEAST_SCORE = 2  # LEfSe's own threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """`brite` and `categories` say whether those files were given."""
+
+    cohort: Cohort
+    contrast: Contrast
+    classes: Sequence[str]
+    settings: Mapping[str, Any]
+    brite: bool
+    categories: bool
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.contrast.labels[self.contrast.units]
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.classes, np.bincount(self.labels).tolist(), strict=True))
+
+    @property
+    def within(self) -> str:
+        adjust = self.settings["adjust"]
+        return f" within each {' and '.join(adjust)}" if adjust else ""
+
+    @property
+    def rule(self) -> str:
+        twofold = " and a twofold difference" * (self.settings["transform"] != "none")
+        return f"q < {ALPHA}{twofold}"
+
+    @property
+    def distance(self) -> str:
+        return self.settings["distance"].title()
+
+    @property
+    def averages(self) -> bool:
+        return len(self.contrast.labels) < len(self.contrast.units)
+
+
+def opening(setup: Setup, found: Sequence["Findings"]) -> str:
+    (control, controls), (case, cases) = setup.sizes.items()
+    text = f"{cases:,} {case} and {controls:,} {control} samples were compared{setup.within}."
+    for each in found:
+        chosen = each.differential[each.differential["significant"]]
+        higher = int((chosen["mean_difference"] > 0).sum())
+        text += (
+            f" In {each.name}, {len(chosen):,} of {counted(len(each.differential), 'feature')} "
+            f"differ at {setup.rule}"
+            + (
+                f": {higher:,} higher and {len(chosen) - higher:,} lower in {case}."
+                if len(chosen)
+                else "."
+            )
+        )
+    return f"{text} This describes these samples, and does not say how well a model would predict."
+
+
+def notes(setup: Setup) -> list[str]:
+    contrast, found = setup.contrast, []
+    if setup.averages:
+        found.append(
+            f"Samples of one class that share a value of '{setup.settings['group']}' are averaged "
+            f"before any test ({len(contrast.units):,} samples give {len(contrast.labels):,} "
+            "values); --group none turns this off."
+        )
+    elif group := setup.settings["group"]:
+        if (
+            group not in setup.settings["adjust"]
+            and setup.cohort.annotations[group].dropna().duplicated().any()
+        ):
+            found.append(f"To compare samples within each '{group}', add --adjust {group}.")
+    for name in setup.settings["adjust"]:
+        if gaps := int(setup.cohort.annotations[name].isna().sum()):
+            found.append(
+                f"The {counted(gaps, 'sample')} with no '{name}' form a block of their own."
+            )
+    return found
+
+
+def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
+    said = list(_design_warnings(setup))
+    for each, table in zip(found, setup.cohort.tables, strict=True):
+        if setup.settings["transform"] != "clr":
+            break
+        chosen = each.differential[each.differential["significant"]]
+        if doubtful := int((chosen["abundance_p_value"] >= ALPHA).sum()):
+            said.append(
+                f"{doubtful:,} of the {counted(len(chosen), 'differential feature')} of "
+                f"{each.name} do not differ in relative abundance (abundance_p_value in "
+                "differential.tsv). Their CLR values may only reflect the rest of the sample, or "
+                "how zeros were replaced."
+            )
+        stored = table.values.data if table.is_sparse else table.values
+        depth = np.asarray(table.values.sum(axis=1)).ravel()
+        if depth.max() > 1.1 * depth.min() and (stored == np.rint(stored)).all():
+            p = setup.contrast.test(setup.contrast.averaged(depth[None])).p[0]
+            if p < ALPHA:
+                control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
+                said.append(
+                    f"Sequencing depth in {each.name} differs between the classes (medians "
+                    f"{case:,.0f} in {setup.classes[1]} and {control:,.0f} in {setup.classes[0]}, "
+                    f"p = {p:.2g}). Richness and rare features follow depth."
+                )
+    placed = {name for each in found for name in each.differential}
+    if setup.brite and KEGG[2] not in placed:
+        said.append("No feature's name holds a KO that the --brite file lists.")
+    if setup.categories and "category" not in placed:
+        said.append("No feature is named in the first column of --annotations.")
+    return said
+
+
+def _design_warnings(setup: Setup) -> Iterator[str]:
+    contrast, adjust = setup.contrast, setup.settings["adjust"]
+    if idle := int((contrast.weights[contrast.units] == 0).sum()):
+        yield (
+            f"{idle:,} of {len(contrast.units):,} samples are in a level of {listed(adjust)} that "
+            "holds one class only, and add nothing to the tests."
+        )
+    if setup.settings["group"] is None and (ignored := find_groups(setup.cohort, None)[1]):
+        yield (
+            f"--group none counts samples of one '{ignored}' as independent, so the p-values may "
+            "be too small."
+        )
+    for name, column in setup.cohort.annotations.items():
+        if not adjust and letters(name) in _BATCHES and name != setup.settings["label"]:
+            if 1 < column.nunique() <= len(column) / 4:
+                yield (
+                    f"The samples come from {column.nunique()} levels of '{name}', whose "
+                    f"differences can hide or mimic the classes'. Add --adjust {name}."
+                )
+
+
+def sections(setup: Setup, found: Sequence["Findings"]) -> list["Section"]:
+    from oncokit.report.frame import Paragraph, Section
+
+    made = []
+    for each in found:
+        of = f": {each.name}" * (len(found) > 1)
+        made += [
+            Section(f"Diversity and ordination{of}", list(_overall(setup, each))),
+            Section(f"Differential features{of}", list(_by_feature(setup, each))),
+        ]
+    return [*made, Section("Methods", [Paragraph(_methods(setup, found))])]
+
+
+def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
+    from oncokit.assays.microbiome import description_figures as figures
+    from oncokit.report.frame import Plot, Table
+
+    test = f"van Elteren's test{setup.within}" if setup.within else "the Mann-Whitney test"
+    if len(found.tests):
+        p = dict(zip(found.tests["index"], found.tests["p_value"], strict=True))
+        panels = [
+            (title, found.samples[name].to_numpy(), p[name]) for name, title in INDICES.items()
+        ]
+        yield Plot(
+            f"{found.name} diversity",
+            figures.diversity_figure(panels, setup.labels, setup.classes),
+            f"Diversity within each sample, with medians and quartiles. p is from {test}.",
+        )
+    points = found.samples[["pcoa_1", "pcoa_2"]].to_numpy()
+    yield Plot(
+        f"{found.name} pcoa",
+        figures.pcoa_figure(points, found.shown, setup.labels, setup.classes),
+        f"Principal coordinates of {setup.distance} distances. Each ellipse spans two standard "
+        "deviations of its class.",
+    )
+    control, case = setup.classes
+    rows = [
+        (INDICES[row.index], row.median_case, row.median_control, f"{row.p_value:.2g}")
+        for row in found.tests.itertuples(index=False)
+    ]
+    f, r2, p = found.permanova.values()
+    permanova = (
+        f"PERMANOVA{setup.within}: "
+        + (f"pseudo-F = {f:.3g}, " if f is not None else "")
+        + f"R² = {r2:.3f}, p = {p:.2g} from {setup.settings['permutations']:,} permutations. It "
+        "responds to a difference in spread as well as in position."
+    )
+    if rows:
+        frame = pd.DataFrame(rows, columns=["Index", case, control, "p"])
+        yield Table(frame, f"Median diversity. {permanova}", half=True)
+    else:
+        frame = pd.DataFrame({"Pseudo-F": [f], "R²": [r2], "p": [p]})
+        yield Table(frame, permanova, half=True)
+
+
+def _by_feature(setup: Setup, found: "Findings") -> Iterator["Block"]:
+    from oncokit.assays.microbiome import description_figures as figures
+    from oncokit.report.frame import Paragraph, Plot, Table
+    from oncokit.report.labels import fit_lineage
+
+    frame, (control, case) = found.differential, setup.classes
+    chosen, unit = frame[frame["significant"]], _UNITS[setup.settings["transform"]]
+    headings, rows = grouping(frame)
+    if len(chosen):
+        figure, shown = figures.bubble_figure(chosen, headings, rows, setup.classes, unit)
+        by = " and ".join(
+            name.replace("_", " ").replace("kegg", "KEGG") for name in (rows, headings) if name
+        )
+        yield Plot(
+            f"{found.name} differential", figure,
+            f"Each bubble is a feature with {setup.rule}{f', grouped by {by}' * bool(by)}."
+            + f" The {shown:,} of {len(chosen):,} in the rows with the least q are shown." * (shown < len(chosen)),
+        )  # fmt: skip
+    else:
+        yield Paragraph(
+            f"No feature has {setup.rule}. The least q is {frame['q_value'].min():.2g}; "
+            f"{int((frame['p_value'] < ALPHA).sum()):,} features have p < {ALPHA} before "
+            f"correction, where chance alone would give about {ALPHA * len(frame):,.0f}."
+        )
+    top = (chosen if len(chosen) else frame)[:_LISTED]
+    cells = {
+        "Feature": [fit_lineage(name, 3.4) for name in top["feature"]],
+        "Mean difference": top["mean_difference"].map("{:+.3g}".format).tolist(),
+        "AUC": top["auc"].map("{:.2f}".format).tolist(),
+        "q": top["q_value"].map("{:.2g}".format).tolist(),
+    }
+    if "lda_score" in frame:
+        cells[f"Found in {case}"] = top["prevalence_case"].map("{:.0%}".format).tolist()
+        cells[f"Found in {control}"] = top["prevalence_control"].map("{:.0%}".format).tolist()
+    which = "differential features" if len(chosen) else "features, none of them significant,"
+    yield Table(
+        pd.DataFrame(cells),
+        f"The {len(top)} {which} with the least p. Differences are in {unit}s, {case} less "
+        f"{control}. differential.tsv lists every feature.",
+    )
+    mapped = frame.loc[found.mapped.index]
+    if len(mapped) > 1:
+        families = (
+            mapped[rows if headings in (None, KEGG[1]) else headings] if rows or headings else None
+        )
+        kind = (
+            "differential features"
+            if mapped["significant"].all()
+            else "features, significant or not,"
+        )
+        yield Plot(
+            f"{found.name} heat map",
+            figures.heat_map(
+                found.mapped.to_numpy(),
+                mapped["feature"].tolist(),
+                families,
+                setup.contrast.labels,
+                setup.classes,
+                unit,
+            ),
+            f"The {len(mapped)} {kind} with the least p, each centred{setup.within}, clustered by "
+            "Ward's method on Euclidean distances. They were chosen with the labels, so samples "
+            "that cluster by class are no further evidence.",
+        )
+    if "lda_score" in frame and len(large := frame[frame["lda_score"].abs() > _LEAST_SCORE]):
+        figure, shown = figures.lefse_figure(large, setup.classes)
+        yield Plot(
+            f"{found.name} lefse", figure,
+            f"LEfSe's effect sizes: the largest {shown} of the {len(large):,} that pass its "
+            f"thresholds (p < {ALPHA}, score above {_LEAST_SCORE}). LEfSe makes no correction for "
+            "multiple tests, so pale bars, which are not differential above, may well be chance.",
+        )  # fmt: skip
+
+
+def _methods(setup: Setup, found: Sequence["Findings"]) -> str:
+    settings, composition = setup.settings, setup.settings["transform"] == "clr"
+    deltas = ", ".join(
+        f"{each.delta:.3g}" + f" for {each.name}" * (len(found) > 1) for each in found
+    )
+    test = f"van Elteren's test{setup.within}" if setup.within else "the Mann-Whitney test"
+    sentences = {
+        "clr": "Each table was closed to proportions. Richness, Shannon's index (in nats), the "
+        "inverse Simpson index and Pielou's evenness were computed without rarefaction. Zeros were "
+        f"replaced multiplicatively by a proportion of {deltas}, and values were centred log-ratio "
+        "(CLR) transformed.",
+        "log": f"Values were transformed to natural logarithms after adding {deltas}.",
+        "none": "Values were not transformed.",
+    }
+    return " ".join(
+        filter(None, [
+            sentences[settings["transform"]],
+            setup.averages * f"Samples of one {settings['group']} and class were averaged.",
+            f"{'Diversity and features' if composition else 'Features'} were compared by {test}, "
+            "two-sided, and the features' p-values were adjusted within each table by the "
+            f"Benjamini-Hochberg procedure. A feature was called differential at {setup.rule}"
+            + " (0.69 in the mean)" * (settings["transform"] != "none") + ".",
+            f"{setup.distance} distances were ordinated by principal coordinates and tested by "
+            f"PERMANOVA with {settings['permutations']:,} permutations{setup.within}.",
+            composition * "LEfSe's scores were computed on parts per million, from 30 bootstrap "
+            "draws, for features whose relative abundance differed at p < 0.05.",
+        ])
+    )  # fmt: skip
