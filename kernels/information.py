@@ -1,6 +1,6 @@
 """Entropies for correlation-based feature selection. `nlogn[n]` is n log n, in nats."""
 
-from numpy import float64, int64, uint64
+from numpy import float64, int64, uint8, uint64
 
 from oncokit.kernels.intrinsics import Array, Scalar, exp, log
 from oncokit.kernels.launch import device_function, kernel
@@ -73,7 +73,7 @@ def discretise(
         while low < len(row):
             cut = _cut(row, labels[feature], low, high, left, right, nlogn)
             if cut < high:
-                marks[cut] = 1
+                marks[cut] = uint8(1)
                 high = cut
             else:
                 low = high

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,6 +12,7 @@ from oncokit.assays.mirna import novelty
 from oncokit.assays.mirna.baselines import MODELS, Baselines
 from oncokit.assays.mirna.expression import Preparation, check_zeros, log_rpm, usable
 from oncokit.assays.mirna.findings import Findings
+from oncokit.assays.mirna.platforms import only_mirnas
 from oncokit.assays.mirna.procedure import Diagnosis, Expression, final_task
 from oncokit.assays.mirna.tree import (
     NORMAL,
@@ -89,7 +91,9 @@ def diagnose(
         rank=rank, named=[label, *pooled, *protocol.columns],
     )  # fmt: skip
     cohort, labels, classes = _classes(pool_normals(cohort, label, pooled), label, as_values(case))
-    table, (chosen, notes) = only_table(cohort), choose_tree(tree, classes)
+    table, dropped = (only_table(cohort), []) if features else only_mirnas(only_table(cohort))
+    cohort = replace(cohort, tables=(table,)).with_notes(*dropped)
+    chosen, notes = choose_tree(tree, classes)
     study = Study.of(cohort, labels, classes, protocol)
     _check_classes(study, label)
     expression, partitions = Expression(log_rpm(table), zeros), chosen.partitions(classes)

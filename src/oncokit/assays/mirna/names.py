@@ -10,6 +10,7 @@ _NAME = re.compile(
     r"(?:(?P<species>[a-z]{3,4})-)??(?P<family>mir|let|lin)-?(?P<number>\d+[a-z]{0,3})"
     r"(?:-(?P<locus>\d+))?(?:-?(?P<arm>[35]p|star))?"
 )
+_ANY_MIRNA = re.compile(r"(mir|let|lin)[-._ ]?\d|mimat\d|mi\d{7}", re.IGNORECASE)
 
 
 class Name(NamedTuple):
@@ -34,6 +35,12 @@ def parse(text: str) -> Name:
         return Name(plain)
     species = "" if match["species"] in (None, "hsa") else f"{match['species']}-"
     return Name(f"{species}{match['family']}-{match['number']}", match["locus"], match["arm"])
+
+
+def strangers(names: Sequence[str]) -> list[str]:
+    """Among names that are mostly miRNAs', the others: an age, a total or a spike-in."""
+    others = [name for name in names if not _ANY_MIRNA.search(name)]
+    return others if 5 * len(others) < len(names) else []
 
 
 def _renamed(stem: str) -> str:

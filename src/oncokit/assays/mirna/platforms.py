@@ -1,12 +1,12 @@
 """Profiles from another platform, put on the training set's scale one sample at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oncokit.assays.mirna.expression import Preparation, is_log_rpm, on_log_scale
-from oncokit.assays.mirna.names import match
+from oncokit.assays.mirna.names import match, strangers
 from oncokit.errors import DataError, UsageError
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table, check_counts
@@ -32,6 +32,15 @@ class Profiles:
     @property
     def measured(self) -> np.ndarray:
         return ~np.isnan(self.values)
+
+
+def only_mirnas(table: Table, known: Collection[str] = ()) -> tuple[Table, list[str]]:
+    """The table without its few columns that are neither miRNAs nor `known`, and a note."""
+    others = [name for name in strangers(table.features) if name not in known]
+    if not others:
+        return table, []
+    note = f"Left out {counted(len(others), 'feature')} not named as a miRNA: {listed(others, 4)}."
+    return table.take(columns=~np.isin(table.features, others)), [note]
 
 
 def read_profiles(

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import joblib
 import numpy as np
 
 from oncokit.assays.mirna.expression import Preparation, prepare
 from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.digest import digest
 from oncokit.compute.site import Arrays, Site
 from oncokit.learn.distances import spread
 from oncokit.learn.elimination import shrinking_panels
@@ -31,7 +31,7 @@ class Expression:
     token: str = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "token", joblib.hash(self.values))
+        object.__setattr__(self, "token", digest(self.values))
 
     def on(self, site: Site) -> Array:
         return site.load(self.token, lambda: site.xp.asarray(self.values))

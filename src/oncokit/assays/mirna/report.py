@@ -235,7 +235,7 @@ def calls_section(likeliest: pd.DataFrame, samples: Sequence[str], unlike: np.nd
         frame["Unlike training"] = np.where(unlike[: len(shown)], "yes", "")
     which = "each sample" if len(shown) == len(samples) else f"the first {len(shown)} samples"
     caption = (
-        f"The likeliest class of {which} at each level, with its probability. Probabilities reflect "
-        "the mix of classes in training. likeliest.tsv has the top three."
+        f"The likeliest class of {which} at each level, with its probability. Probabilities "
+        "reflect the mix of classes in training. likeliest.tsv has the top three."
     )
     return Section("Calls", [Table(frame, caption)])

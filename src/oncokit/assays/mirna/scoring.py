@@ -6,7 +6,7 @@ import numpy as np
 
 from oncokit.assays.mirna import novelty
 from oncokit.assays.mirna.expression import Preparation
-from oncokit.assays.mirna.platforms import read_profiles, within_cohort
+from oncokit.assays.mirna.platforms import only_mirnas, read_profiles, within_cohort
 from oncokit.errors import UsageError
 from oncokit.io.model import Model
 from oncokit.io.table import Table
@@ -70,6 +70,7 @@ class Diagnoser:
         """The options are those of `oncokit predict`."""
         if standardise not in ("training", "cohort"):
             raise UsageError(f"--standardise is 'training' or 'cohort', not '{standardise}'.")
+        table, notes = only_mirnas(table, self.model.details["table"])
         profiles = read_profiles(
             self.features, self.preparation, table, scale, absent=absent, used=self.panel
         )
@@ -89,5 +90,5 @@ class Diagnoser:
             self.classes, probabilities,
             novelty.unlike(drift(self.model.arrays, residuals, prints), ranked),
             x, residuals, prints, int(profiles.measured[:, self.panel].any(axis=0).sum()),
-            profiles.notes, warnings,
+            [*notes, *profiles.notes], warnings,
         )  # fmt: skip
