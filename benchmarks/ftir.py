@@ -156,7 +156,8 @@ def rubber_band(values):
         theirs = best(lambda raw=raw: peer_baselines(raw[:-1, :500].T.astype(float)), 2)
         row(
             f"Rubber band and normalising: {len(rows):,} {kind} spectra, one core", ours,
-            "pybaselines", Timing(theirs.seconds * len(rows) / 500), target="30×", extrapolated=True,
+            "pybaselines", Timing(theirs.seconds * len(rows) / 500), target="30×",
+            extrapolated=True,
         )  # fmt: skip
 
 
@@ -180,8 +181,6 @@ def commands(values, labels, patients, options, folder):
     size = (folder / "cube.dat").stat().st_size / 1e9
     job = f"`oncokit ftir map`: {side:,} × {side:,} pixels, {size:.2g} GB, from disk to picture"
     ours = command("ftir", "map", folder / "run", folder / "cube.hdr", "--device", options.device)
-    if options.device == "gpu":
-        return row(job, ours)
     strip[:, :16].tofile(folder / "sample.dat")
     model = load_model(folder / "run")
     theirs = shared(best(lambda: peer_map(folder / "sample.dat", model, 2048), 2), side**2 / 2048)
@@ -196,9 +195,8 @@ def main():
     values = np.vstack([simulate_spectra(labels[patients == p], p) for p in range(5)])
     committees = training(values, labels, patients, options)
     if options.device == "gpu":
-        on_gpu(values, committees)
-    else:
-        rubber_band(values)
+        return on_gpu(values, committees)
+    rubber_band(values)
     with tempfile.TemporaryDirectory() as folder:
         commands(values, labels, patients, options, Path(folder))
 

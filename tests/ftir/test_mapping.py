@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -107,3 +108,9 @@ def test_the_demo(cli, tmp_path):
     record = json.loads((tmp_path / "demo/map/results.json").read_text())
     assert record["metrics"]["balanced_accuracy"]["value"] > 0.95
     assert (tmp_path / "demo/ratio/ratio.png").exists()
+
+
+def test_a_damaged_model_is_refused(trained):
+    arrays = {**trained.model.arrays, "pairs": trained.model.arrays["pairs"] + 500}
+    with pytest.raises(DataError, match="damaged"):
+        ftir.map(replace(trained.model, arrays=arrays), ftir.Cube.of(CUBE, WAVENUMBERS))

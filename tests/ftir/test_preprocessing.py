@@ -70,7 +70,7 @@ def test_a_shifted_axis_is_interpolated():
     axis = run(SPECTRA)[2]
     moved = np.array([np.interp(axis, WAVENUMBERS + 1.3, row) for row in SPECTRA])
     found = run(SPECTRA, WAVENUMBERS + 1.3, axis=axis, baseline="none", normalise="none")[0]
-    np.testing.assert_allclose(found, moved, atol=1e-6)
+    np.testing.assert_allclose(found, moved.clip(0), atol=1e-6)
 
 
 @pytest.mark.parametrize("kept", [WAVENUMBERS > 1000, np.abs(WAVENUMBERS - 1100) > 30])

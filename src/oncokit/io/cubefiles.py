@@ -199,9 +199,8 @@ def _cube_among(path: Path, found: Mapping[str, Any], axis: np.ndarray | None) -
     if twins := [n for n, a in arrays.items() if a.shape == values.shape and a.ndim == 3]:
         raise DataError(f"{path} holds several cubes: {listed([ranked[0], *twins])}. Keep one.")
     axis = _find_axis(path, arrays, values.shape) if axis is None else axis
-    units = by_name.get("units")
-    units = np.asarray(units[()] if hasattr(units, "shape") else units or "").astype(str).ravel()[0]
-    units = str(units) if re.search("absorb|transm|reflect", units, re.IGNORECASE) else None
+    said = str(np.asarray(by_name.get("units", "")))
+    units = said if re.search("absorb|transm|reflect", said, re.IGNORECASE) else None
     if values.ndim < 3:
         table = np.atleast_2d(values[()])
         if axis is None and len(table) > table.shape[1] > 1 and is_axis(table[:, 0]):
@@ -213,8 +212,9 @@ def _cube_among(path: Path, found: Mapping[str, Any], axis: np.ndarray | None) -
     order = _INTERLEAVES["bsq" if first else "bip"]
     store = ArrayStore(values, order)
     if isinstance(values, np.memmap):
-        way = slice(None, None, 1 if values.flags.c_contiguous else -1)
-        store = RawStore(OnDisk(path, values.offset, values.dtype, values.shape[way]), order[way])
+        way = 1 if values.flags.c_contiguous else -1
+        disk = OnDisk(path, values.offset, values.dtype, values.shape[::way])
+        store = RawStore(disk, order[::way])
     elif not isinstance(values, np.ndarray):
         store = Hdf5Store(
             OnDisk(path, values.name, values.dtype, values.shape, values.chunks), order

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oncokit.errors import DataError, OncokitError
-from oncokit.io.formats import PathLike, read_text
+from oncokit.errors import DataError
+from oncokit.io.files import PathLike, parsing, read_text
 from oncokit.io.spelling import listed, value_key
 
 MOST_TISSUES = 64
@@ -32,7 +32,7 @@ def read_mask(
     """The labels of a cube of this shape. `classes` names an image's values or colours."""
     source = "The mask" if isinstance(mask, np.ndarray) else str(mask)
     known = {value_key(value): name for value, name in (classes or {}).items()}
-    try:
+    with parsing(source, "a label image (PNG, TIFF or .npy) or GeoJSON"):
         if isinstance(mask, np.ndarray):
             codes, values = _codes(mask, source)
         elif Path(mask).suffix.lower() in (".geojson", ".json"):
@@ -42,12 +42,6 @@ def read_mask(
             image, own = _read_image(Path(mask))
             codes, values = _codes(image, source)
             known = own | known
-    except (OncokitError, MemoryError):
-        raise
-    except Exception as error:  # Pillow, tifffile, JSON and Shapely each fail in their own ways
-        raise DataError(
-            f"Cannot read {source} as a label image (PNG, TIFF or .npy) or as GeoJSON: {error}."
-        ) from error
     if codes.shape != shape:
         turned = " It may be transposed." * (codes.shape == shape[::-1])
         raise DataError(
@@ -135,7 +129,7 @@ def _draw(document: Any, shape: tuple[int, int], source: str) -> tuple[np.ndarra
     for outline, name in sorted(outlines, key=lambda item: (-item[0].area, item[1])):
         x0, y0, x1, y1 = np.maximum(outline.bounds, 0).astype(int)
         box = codes[y0 : y1 + 1, x0 : x1 + 1]
-        y, x = np.indices(box.shape, sparse=True)
+        y, x = np.arange(box.shape[0])[:, None], np.arange(box.shape[1])
         shapely.prepare(outline)
         box[shapely.intersects_xy(outline, x + x0 + 0.5, y + y0 + 0.5)] = names.index(name)
     return codes, names

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from oncokit.errors import DataError, OncokitError, UsageError
+from oncokit.errors import DataError, UsageError
 from oncokit.io import cubefiles, vendors
 from oncokit.io.annotations import annotation_frame
 from oncokit.io.cube import ArrayStore, Cube, listed_spectra
 from oncokit.io.cubefiles import is_axis
-from oncokit.io.files import read_start
+from oncokit.io.files import parsing, read_start
 from oncokit.io.formats import PathLike, open_sheet, read_text
 from oncokit.io.sheet import FrameSheet, Sheet
 from oncokit.io.spelling import NUMBER, is_text, letters, listed
@@ -90,27 +90,20 @@ def open_spectra(item: SpectraInput, wavenumbers: AxisInput = None) -> Cube:
         if len(headers) != 1:
             raise DataError(f"{path} is a folder. Give the files in it, or a sample sheet.")
         path = headers[0]
-    try:
-        if not path.stat().st_size and path.is_file():
+    if not path.is_file():  # a sheet of a workbook, a pipe, or nothing
+        return from_sheet(open_sheet(item)[0])
+    with parsing(path, "spectra"):
+        if not read_start(path, 1):
             raise DataError(f"{path} is empty. Check that the export finished.")
         if path.suffix.lower() in _ARRAYS:
             cube = cubefiles.read_arrays(path, _given_axis(wavenumbers, path))
-        elif path.is_file() and (read := _reader(path)):
+        elif read := _reader(path):
             cube = read(path)
         else:
             cube = from_sheet(open_sheet(path)[0])
-    except (OncokitError, MemoryError):
-        raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise DataError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except Exception as error:  # each vendor's reader fails in ways of its own
-        raise DataError(
-            f"{path} is truncated, damaged, or not what its name says ({type(error).__name__}: "
-            f"{str(error)[:120]}). Copy or export it again."
-        ) from error
     if cube.wavenumbers is None:
         cube = replace(cube, wavenumbers=_given_axis(wavenumbers, path))
-    return cube if cube.files or not path.is_file() else replace(cube, files=(path,))
+    return cube if cube.files else replace(cube, files=(path,))
 
 
 def _given_axis(given: AxisInput, cube: Path) -> np.ndarray | None:

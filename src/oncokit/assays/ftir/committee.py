@@ -10,7 +10,7 @@ from oncokit.assays.ftir import metrics
 from oncokit.assays.ftir.metrics import Half, Moments
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.site import Arrays
-from oncokit.errors import UsageError
+from oncokit.errors import DataError, UsageError
 from oncokit.validate.splits import Design, Fold, Scheme
 
 MOST_MEMBERS = 200
@@ -46,6 +46,16 @@ def probabilities(committees: Mapping[str, Array], logs: Array, threads: int = 1
     xp.maximum(found, _LEAST_PROBABILITY, out=found)
     found /= found.sum(axis=0)
     return found
+
+
+def check(arrays: Mapping[str, np.ndarray], classes: int) -> None:
+    """Kernels do not check their indices, so a stored model's arrays must fit each other."""
+    seats = np.size(arrays.get("weights", ()))
+    shapes = (seats, 2), (classes, seats // classes), (classes,), (seats, classes), (seats, classes)
+    if [np.shape(arrays.get(name, ())) for name in PARTS] != list(shapes) or not np.isin(
+        arrays["pairs"], np.arange(len(arrays.get("wavenumbers", ())))
+    ).all():
+        raise DataError("The model's arrays do not fit each other: it is damaged. Train it again.")
 
 
 def halves(fold: Fold, labels: np.ndarray) -> np.ndarray:

@@ -112,21 +112,25 @@ def _is_sheet(item: Any) -> bool:
 def _sources(
     cubes: Sequence[Cube], steps: Preprocessing, units: str | None, axis: np.ndarray | None
 ) -> tuple[list[Source], np.ndarray, list[str]]:
-    axis = steps.wavenumbers(cubes) if axis is None else axis
+    axis = _shared_axis(cubes, steps) if axis is None else axis
     sources = [Source.of(cube, axis, steps, units) for cube in cubes]
     notes = conversion_notes({source.cube.source: source.scale for source in sources})
     if moved := [source.cube.source for source in sources if source.resampling.share.any()]:
         notes.append(f"Interpolated to the analysis's wavenumbers: {listed(moved, 3)}.")
-    if len(cubes) > 1:
-        spans = [np.ptp(steps.wavenumbers([cube])) for cube in cubes]
-        if np.ptp(axis) < 0.97 * min(spans) or min(spans) < 0.97 * max(spans):
-            short = cubes[int(np.argmin(spans))]
-            raise DataError(
-                f"{short.source} covers only {axis_of(short).min():.1f} to "
-                f"{axis_of(short).max():.1f} cm⁻¹, less than the other files. Leave it out, or "
-                "train with a --range that all of them cover."
-            )
     return sources, axis, notes
+
+
+def _shared_axis(cubes: Sequence[Cube], steps: Preprocessing) -> np.ndarray:
+    """One short file must not quietly narrow the whole analysis."""
+    ends = np.array([(axis_of(cube).min(), axis_of(cube).max()) for cube in cubes])
+    spans = np.ptp(ends.clip(*steps.range or (0, np.inf)), axis=1)
+    if spans.min() < 0.97 * spans.max():
+        low, high = ends[short := spans.argmin()]
+        raise DataError(
+            f"{cubes[short].source} covers only {low:.1f} to {high:.1f} cm⁻¹, less than the other "
+            "files. Leave it out, or train with a --range that all of them cover."
+        )
+    return steps.wavenumbers(cubes)
 
 
 def _gather(source: Source, pixels: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class Findings:
         return all_pairs(len(self.data.wavenumbers))
 
     def _rates(self, calls: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each class's sensitivity and specificity; calls: (repeats, spectra of classes `among`)."""
+        """Sensitivities and specificities. calls: (repeats, spectra of classes `among`)."""
         labels = self.study.design.labels
         counts = confusion(labels[among[labels]], calls, len(among)).mean(axis=0)
         sizes, right = np.where(among, counts.sum(axis=1), np.nan), counts.diagonal()

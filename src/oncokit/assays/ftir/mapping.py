@@ -93,7 +93,10 @@ def _open(cube: SpectraInput, wavenumbers: AxisInput, pixel_size: float | None) 
     if pixel_size is not None and not 0 < pixel_size < np.inf:
         raise UsageError(f"--pixel-size takes micrometres above 0, not {pixel_size}.")
     image = as_image(
-        open_spectra(Path(cube).absolute() if isinstance(cube, str | Path) else cube, wavenumbers)
+        open_spectra(
+            Path(cube).expanduser().absolute() if isinstance(cube, str | Path) else cube,
+            wavenumbers,
+        )
     )
     return replace(image, pixel=pixel_size or image.pixel)
 
@@ -127,7 +130,7 @@ def map_cube(
     The options are those of `oncokit ftir map`. `images(result)` gives the labels and confidences.
     """
     from oncokit.assays.ftir import pictures
-    from oncokit.report.frame import Plot, Section, Table
+    from oncokit.report.frame import Block, Plot, Section, Table
 
     resources = Resources(**compute)
     given = model.model if isinstance(model, Result) else model
@@ -180,7 +183,7 @@ def map_cube(
         shown = areas.rename(
             columns=lambda name: name.replace("_", " ").replace(" mm2", " (mm²)").capitalize()
         )
-        blocks = [
+        blocks: list[Block] = [
             Plot("map", figure, caption),
             Table(shown, "Shares are of the classified pixels."),
         ]
@@ -188,8 +191,8 @@ def map_cube(
         return run.finish(
             title=f"Tissue map of {Path(image.source).name}",
             summary=(
-                f"Classified {kept:,} of {image.shape[0]:,} rows × {image.shape[1]:,} columns of "
-                f"pixels. The largest share is {names[areas['pixels'].argmax()]}, "
+                f"Classified {kept:,} pixels of an image {image.shape[1]:,} wide and "
+                f"{image.shape[0]:,} high. The largest share is {names[areas['pixels'].argmax()]}, "
                 f"{areas['share'].max():.0%}."
             ),
             samples=kept,
@@ -271,7 +274,7 @@ def ratio(
     The options are those of `oncokit ftir ratio`. `images(result)` gives the ratio and Amide I.
     """
     from oncokit.assays.ftir import pictures
-    from oncokit.report.frame import Paragraph, Plot, Section
+    from oncokit.report.frame import Block, Paragraph, Plot, Section
 
     steps, compute = split_options(options)
     resources = Resources(**compute)
@@ -297,7 +300,7 @@ def ratio(
         low, middle, high = np.quantile(values, [0.05, 0.5, 0.95]).tolist()
         figure = pictures.value_figure(found["ratio"], name, image.pixel, "viridis")
         caption = f"The ratio {name}. Colours span its 1st to 99th percentile; white is masked."
-        blocks = [Plot("ratio", figure, caption), Paragraph(steps.describe(axis))]
+        blocks: list[Block] = [Plot("ratio", figure, caption), Paragraph(steps.describe(axis))]
         return run.finish(
             title=f"The ratio {name} in {Path(image.source).name}",
             summary=(
@@ -327,7 +330,8 @@ def _band(axis: np.ndarray, wavenumber: float, steps: Preprocessing) -> int:
         without = "".join(f", without {low:g} to {high:g}" for low, high in steps.drop)
         raise UsageError(
             f"There is no band near {wavenumber:g} cm⁻¹: the preprocessed spectra run from "
-            f"{axis[0]:.0f} to {axis[-1]:.0f}{without}. Choose another, or change --range or --drop."
+            f"{axis[0]:.0f} to {axis[-1]:.0f}{without}. Choose another, or change --range or "
+            "--drop."
         )
     return nearest
 

@@ -75,14 +75,14 @@ def all_pairs(bands: int) -> np.ndarray:
     return np.stack(np.triu_indices(bands, 1), axis=1).astype(np.int32)
 
 
-def _teams(like: Array, threads: int) -> int:
+def team_count(like: Array, threads: int) -> int:
     return _GPU_TEAMS if on_gpu(like) else threads
 
 
 def screen(half: Half, pairs: Array, threads: int) -> tuple[Array, Array]:
     """Every metric's AUC for each class, from histograms, and its margin; (pairs, classes)."""
     xp = namespace(half.logs)
-    classes, teams = len(half.bounds) - 1, min(_teams(pairs, threads), len(pairs))
+    classes, teams = len(half.bounds) - 1, min(team_count(pairs, threads), len(pairs))
     auc, margin = xp.zeros((len(pairs), classes)), xp.zeros((len(pairs), classes), np.float32)
     ratios.screen(
         teams, half.logs, xp.asarray(half.bounds), pairs, *half.judge.densities(pairs),
@@ -101,7 +101,7 @@ def weighted_votes(
     xp = namespace(logs)
     out = xp.zeros((len(weights), logs.shape[1]), np.float32)
     block = 128 if on_gpu(logs) else 1024
-    teams = min(_teams(logs, threads), -(-logs.shape[1] // block) * len(weights))
+    teams = min(team_count(logs, threads), -(-logs.shape[1] // block) * len(weights))
     work = xp.zeros((teams, 2, block), np.float32)
     ratios.vote(teams, logs, pairs, owner, weights, centre, sharpness, work, out, threads=threads)
     return out

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace
+from oncokit.assays.ftir.metrics import team_count
+from oncokit.compute.arrays import Array, namespace, on_gpu
 from oncokit.errors import DataError, UsageError
 from oncokit.io import units as unit
 from oncokit.io.cube import Cube, Window
@@ -21,6 +22,7 @@ FLOOR = 0.01  # of a spectrum's root mean square; the rubber band leaves exact z
 FEWEST_BANDS, MOST_BANDS = 4, 2000
 _AMIDE_REACH = 10.0  # cm⁻¹
 _TURNED_AT_ONCE = 512  # spectra that fit in the cache while they are transposed
+_BLOCK = 128
 
 Span = tuple[float, float]
 
@@ -72,8 +74,9 @@ class Preprocessing:
         if not FEWEST_BANDS <= len(axis) <= MOST_BANDS:
             raise DataError(
                 f"{listed((cube.source for cube in cubes), 3)}: of the wavenumbers from "
-                f"{shared[0]:.1f} to {shared[-1]:.1f} cm⁻¹, --range and --drop leave {len(axis):,}, "
-                f"and the analysis takes {FEWEST_BANDS} to {MOST_BANDS:,}. Change --range."
+                f"{shared[0]:.1f} to {shared[-1]:.1f} cm⁻¹, --range and --drop leave "
+                f"{len(axis):,}, and the analysis takes {FEWEST_BANDS} to {MOST_BANDS:,}. Change "
+                "--range."
             )
         return axis
 
@@ -101,14 +104,15 @@ class Preprocessing:
         xp = namespace(raw)
         spectra, count = raw[:-1], raw.shape[1]
         low, high = self.amide_range or (-np.inf, np.inf)
-        status, size = xp.zeros(count, np.uint8), xp.zeros(count, np.float32)
+        block = 32 if on_gpu(raw) else _BLOCK
+        teams, status = min(team_count(raw, 1), -(-count // block)), xp.zeros(count, np.uint8)
         prepare(
-            count, xp.asarray(axis - axis[0], np.float32), spectra, raw[-1],
+            teams, xp.asarray(axis - axis[0], np.float32), spectra, raw[-1],
             xp.asarray([low / 2, low, high], np.float32),
-            self.baseline != "none", self.normalise != "none",
-            xp.zeros(spectra.shape, np.int16), status, size,
+            self.baseline != "none", self.normalise != "none", np.float32(floor),
+            xp.zeros((teams, 4, block), np.float32), xp.zeros((teams, 2, block), np.int32), status,
         )  # fmt: skip
-        return xp.maximum(spectra, floor * size, out=spectra) if floor else spectra, status
+        return spectra, status
 
     def check_quality(
         self, status: np.ndarray, amide: np.ndarray, what: str, *, image: bool

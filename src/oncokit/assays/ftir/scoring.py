@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oncokit.assays.ftir.committee import probabilities
+from oncokit.assays.ftir.committee import check, probabilities
 from oncokit.assays.ftir.dataset import Reading, default_group, load_dataset
 from oncokit.assays.ftir.preprocessing import Preprocessing
 from oncokit.assays.ftir.training import fingerprints
@@ -21,6 +21,7 @@ from oncokit.report.scoring import Labels, Scores, report_scores
 
 def stored_steps(model: Model, amide_range: Any) -> Preprocessing:
     """The model's preprocessing. Only the filter may change, since it changes no spectrum."""
+    check(model.arrays, len(model.classes))
     steps = Preprocessing(**model.details["preprocessing"])
     return steps if amide_range is None else replace(steps, amide_range=amide_range)
 

@@ -23,7 +23,7 @@ _GAP = 0.1  # between the pooled and the grouped figure, from which the reader i
 
 def opening(found: Findings) -> str:
     study, bands = found.study, len(found.data.wavenumbers)
-    groups = f" from {study.design.groups.max() + 1:,} values of {study.group}" * bool(study.group)
+    groups = f" in {study.design.groups.max() + 1:,} groups" * bool(study.group)
     return (
         f"{len(study.cohort.samples):,} spectra of {len(study.classes)} classes{groups}, with "
         f"{bands:,} wavenumbers and so {bands * (bands - 1):,} metrics, under {study.describe()}. "
@@ -103,7 +103,7 @@ def _methods(found: Findings, steps: Preprocessing, voting: Voting) -> str:
 
 def sections(found: Findings, steps: Preprocessing, voting: Voting) -> list["Section"]:
     from oncokit.assays.ftir import figures
-    from oncokit.report.frame import Plot, Section, Table
+    from oncokit.report.frame import Block, Plot, Section, Table
     from oncokit.report.validation import methods_sections, validation_sections
 
     study, evaluation, data = found.study, found.evaluation, found.data
@@ -114,7 +114,7 @@ def sections(found: Findings, steps: Preprocessing, voting: Voting) -> list["Sec
     top.insert(0, "Class", study.classes)
     best = metrics["metric"][metrics["rank"] == 1].tolist()
     axis, leading = data.wavenumbers, found.leading
-    blocks = [
+    blocks: list[Block] = [
         Table(
             top,
             "The five best metrics of each class, in cm⁻¹, with their AUC against all other "

@@ -1,5 +1,6 @@
 """`oncokit ftir train`: from labelled spectra to a validated model and its metrics."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -18,12 +19,12 @@ from oncokit.compute.resources import Resources
 from oncokit.compute.site import Arrays
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values
-from oncokit.io.cohort import MetadataInputs
+from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.masks import MOST_TISSUES
 from oncokit.io.model import Model
 from oncokit.io.outcome import class_labels, define_outcome
 from oncokit.io.spectra import AxisInput
-from oncokit.io.spelling import listed
+from oncokit.io.spelling import group_unit, listed
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.validate.loop import Job, cross_validate
@@ -80,8 +81,9 @@ def train(
     }
     settings = outcome | asdict(steps) | asdict(voting) | study.settings
     settings |= {"where": where, "units": units, "per_image": per_image}
+    identity = data.spectra, data.wavenumbers, study.identity
     with start_run(
-        "ftir train", settings, data.cohort.inputs, (data.spectra, data.wavenumbers, study.identity),
+        "ftir train", settings, data.cohort.inputs, identity,
         resources=resources, out=out, force=force,
     ) as run:  # fmt: skip
         whole = evaluate(method, study, run.runner)
@@ -137,7 +139,7 @@ def _labelled(
         )
     data = data.within(cohort)
     if not (keep := sample_images(data, labels, reading)).all():
-        note = f"Drew {keep.sum():,} of {len(keep):,} spectra, equally from each image; --per-image changes this."
+        note = f"Drew {keep.sum():,} of {len(keep):,} spectra, equally by image; see --per-image."
         data = data.within(cohort.take(keep).with_notes(note))
     return data, labels[keep].astype(np.int64), names
 
@@ -161,14 +163,16 @@ def _study(
                 "none for the paper's pooled protocol."
             )
         cohort = cohort.with_notes(
-            f"Folds keep each value of '{group}' whole; --group none pools the spectra, as the paper does."
+            f"Folds keep each value of '{group}' whole; --group none pools the spectra, as the "
+            "paper does."
         )
     if group in cohort.annotations:
         column = cohort.annotations[group]
         if column.isna().any():
             raise DataError(
                 f"'{group}' is empty for {listed(column.index[column.isna()], 4)}, so they could "
-                "not be kept with their own patient or image. Fill it in, or choose another --group."
+                "not be kept with their own patient or image. Fill it in, or choose another "
+                "--group."
             )
         if choose_folds and 1 < (count := column.nunique()) < FOLDS:
             protocol = replace(protocol, cv=count)
@@ -227,7 +231,11 @@ def _model(
 ) -> Model:
     mean = data.spectra.mean(axis=1)
     arrays = {name: final[name] for name in PARTS} | {"wavenumbers": data.wavenumbers, "mean": mean}
-    arrays |= remember(study.cohort, study.group, fingerprints(data.spectra, mean))
+    # A spectrum's id is only its place in a file, so the model remembers groups alone.
+    annotations = study.cohort.annotations
+    units = annotations[[name for name in annotations if name == study.group or group_unit(name)]]
+    groups = Cohort((hashlib.sha256(mean).hexdigest(),), (), units.drop_duplicates())
+    arrays |= remember(groups, study.group, fingerprints(data.spectra, mean))
     details |= {
         "group": study.group,
         "preprocessing": asdict(steps),
