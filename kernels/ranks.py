@@ -1,9 +1,11 @@
-"""Rank sums from sorted rows."""
+"""Rank sums: from sorted rows, or for few samples from every pair."""
 
-from numpy import float64, int64
+from numpy import float64, int32, int64, uint64
 
-from oncokit.kernels.intrinsics import Array
-from oncokit.kernels.launch import kernel
+from oncokit.kernels.intrinsics import Array, across
+from oncokit.kernels.launch import kernel, team_kernel
+
+BLOCK = 256  # features
 
 
 @kernel
@@ -40,3 +42,41 @@ def merge_ranks(
         out[1, feature] = float64(m)
         out[2, feature] = float64(n)
         out[3, feature] = float64(ties) * 3
+
+
+@team_kernel
+def compare_pairs(
+    start: int, stop: int, step: int,
+    values: Array, cases: Array, controls: Array, tally: Array, out: Array,
+) -> None:  # fmt: skip
+    """As `merge_ranks`, from the rows `cases` and `controls` of values: (samples, features).
+
+    tally: (5, features) int32, zeros. A team takes a block of features.
+    """
+    m, twice, equal, ties = len(cases), tally[2], tally[3], tally[4]
+    for item in range(start, stop, step):
+        first, size = item * BLOCK, min(BLOCK, values.shape[1] - item * BLOCK)
+        for i in range(m + len(controls)):
+            x, known = values[cases[i] if i < m else controls[i - m]], tally[int64(i >= m)]
+            for j in range(i):
+                y = values[cases[j] if j < m else controls[j - m]]
+                if j < m and i >= m:
+                    for offset in across(size):
+                        f = uint64(first + offset)
+                        equal[f] += int32(x[f] == y[f])
+                        twice[f] += int32(y[f] > x[f]) + int32(y[f] >= x[f])
+                else:
+                    for offset in across(size):
+                        f = uint64(first + offset)
+                        equal[f] += int32(x[f] == y[f])
+            for offset in across(size):
+                f = uint64(first + offset)
+                known[f] += int32(x[f] == x[f])
+                ties[f] += equal[f] * (equal[f] + 1)
+                equal[f] = 0
+        for offset in across(size):
+            f = uint64(first + offset)
+            out[0, f] = float64(twice[f]) / 2
+            out[1, f] = float64(tally[0, f])
+            out[2, f] = float64(tally[1, f])
+            out[3, f] = float64(ties[f]) * 3

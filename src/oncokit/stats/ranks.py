@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, to_host
-from oncokit.kernels.ranks import merge_ranks
+from oncokit.kernels.ranks import BLOCK, compare_pairs, merge_ranks
 
 ALTERNATIVES = ("two-sided", "greater", "less")
 _EXACT = 8  # samples in the smaller class, up to which an untied feature's p is exact
+_PAIRWISE = 512  # bytes of one feature's values, up to which every pair is compared
 _TILE = {False: 1 << 18, True: 1 << 26}  # values sorted at once, by whether on a GPU
 
 
@@ -93,13 +94,13 @@ def mann_whitney(
     blocks = [[xp.asarray(rows) for rows in pair] for pair in sides if all(map(len, pair))]
     exact = values.dtype.kind == "f" or values.dtype.itemsize <= 2
     dtype = np.float32 if exact and values.dtype.itemsize <= 4 else np.float64
-    width = max(_TILE[xp is not np] // max(len(cases), 1), 1)
+    width = max(_TILE[xp is not np] // max(len(cases), 1), 1) | 16  # no power of two
     out = np.empty((5, values.shape[1]))
 
     def test(low: int) -> None:
         tile = values[:, low : low + width]
-        tile = tile.toarray() if sparse else tile
-        out[:, low : low + width] = to_host(_scores(tile, blocks, dtype, alternative))
+        tile = xp.ascontiguousarray(tile.toarray() if sparse else tile, dtype=dtype)
+        out[:, low : low + width] = to_host(_scores(tile, blocks, alternative))
 
     starts = range(0, values.shape[1], width)
     if threads > 1 and xp is np:
@@ -113,16 +114,20 @@ def mann_whitney(
     return RankTest(u, auc, z, alternative, variance == 0, clean, (m, n))
 
 
-def _scores(tile: Array, blocks: list[list[Array]], dtype: Any, alternative: str) -> Array:
+def _scores(tile: Array, blocks: list[list[Array]], alternative: str) -> Array:
     """U, AUC, z, U's variance, and n³ - n less the ties' share, as (5, features)."""
     xp, features = namespace(tile), tile.shape[1]
     total, shift, pairs, variance, untied = xp.zeros((5, features))
     sums, weight = xp.empty((4, features)), 0.0
     for block in blocks:
-        x, y = (xp.ascontiguousarray(tile[rows].T, dtype=dtype) for rows in block)
-        x.sort(axis=1)
-        y.sort(axis=1)
-        merge_ranks(features, x, y, sums)
+        if sum(map(len, block)) * tile.itemsize <= _PAIRWISE:
+            tally = xp.zeros((5, features), np.int32)
+            compare_pairs(-(-features // BLOCK), tile, *block, tally, sums)
+        else:
+            x, y = (xp.ascontiguousarray(tile[rows].T) for rows in block)
+            x.sort(axis=1)
+            y.sort(axis=1)
+            merge_ranks(features, x, y, sums)
         u, m, n, ties = sums
         size, compared = m + n, m * n
         weight = 1 / (size + 1)
@@ -138,15 +143,19 @@ def _scores(tile: Array, blocks: list[list[Array]], dtype: Any, alternative: str
     return xp.stack([total, auc, z, variance, untied])
 
 
-def benjamini_hochberg(p: np.ndarray, tests: int | None = None) -> np.ndarray:
+def benjamini_hochberg(
+    p: np.ndarray, tests: int | None = None, repeats: np.ndarray | None = None
+) -> np.ndarray:
     """q-values. NaN stays NaN, and is not counted as a test.
 
     With `tests`, `p` holds only the smallest of that many p-values. Each q is then an upper bound,
-    and is exact wherever it is below the least that any omitted p-value could have.
+    and is exact wherever it is below the least that any omitted p-value could have. `repeats`
+    says how many tests gave each p-value.
     """
     p = np.asarray(p, np.float64)
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
-    scaled = p[order] * (tests or len(order)) / np.arange(1, len(order) + 1)
+    weights = np.ones(len(order)) if repeats is None else repeats[order]
+    scaled = p[order] * (tests or weights.sum()) / np.cumsum(weights)
     q = np.full(len(p), np.nan)
     q[order] = np.minimum(np.minimum.accumulate(scaled[::-1])[::-1], 1)
     return q

@@ -1,0 +1,143 @@
+"""`oncokit predict` for a k-mer model: from profiles, or straight from reads."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from oncokit.assays.kmers import budget, provenance
+from oncokit.assays.kmers.profiling import measure
+from oncokit.assays.kmers.provenance import Provenance
+from oncokit.assays.kmers.samples import COLUMNS, load_sheet
+from oncokit.assays.kmers.tables import Profiles, as_list, load_profiles, model_inputs, value_prints
+from oncokit.compute.runner import open_runner
+from oncokit.errors import DataError
+from oncokit.io.cohort import MetadataInputs
+from oncokit.io.formats import open_sheet
+from oncokit.io.model import Model
+from oncokit.io.reads import open_reads
+from oncokit.io.samplesheet import sheet_of, with_checksums
+from oncokit.io.spelling import letters, listed
+from oncokit.io.table import Table
+from oncokit.learn.forest import predict_forest
+from oncokit.report.result import Result
+from oncokit.report.scoring import Labels, Scores, report_scores
+
+_READS_COLUMNS = {"reads", "reads1", "read1", "fastq", "fastq1", "fq1", "r1"}
+
+
+def predict(
+    model: Model,
+    inputs: Any,
+    *,
+    metadata: MetadataInputs = None,
+    label: str | None = None,
+    case: object = (),
+    control: object = (),
+    id: str | None = None,
+    features: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    samples_in: str | None = None,
+    rank: str | None = None,
+    group: str | None = None,
+    strata: str | Sequence[str] = (),
+    seed: int = 0,
+    prevalence: float | None = None,
+    depth: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    out: str | Path | None = None,
+    force: bool = False,
+) -> Result:
+    """`inputs` are profiles and the model's other tables; or sample sheets; or files of reads."""
+    labels = Labels(label, case, control, group, strata, seed, prevalence=prevalence, depth=depth)
+    items, listing = as_list(inputs), model.details["tables"]
+    kinds = list(map(_kind, items))
+    if set(kinds) == {"table"}:
+        profiles = load_profiles(
+            items, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
+            rank=rank or model.details["rank"], named=labels.columns,
+            known_features=[name for own in listing for name in own["features"]],
+        )  # fmt: skip
+    elif "table" in kinds or not all("sequences" in own for own in listing):
+        raise DataError(
+            "Reads can be scored only alone, by a model of markers alone. Run oncokit kmers "
+            "profile on them, and give that profile with the other tables."
+        )
+    else:
+        files = [item for item, kind in zip(items, kinds, strict=True) if kind == "reads"]
+        sheets = [item for item, kind in zip(items, kinds, strict=True) if kind == "sheet"]
+        sheets += [sheet_of(files, COLUMNS[0])] if files else []
+        sheets += [m for m in as_list(metadata) if not any(str(m) == str(s) for s in sheets)]
+        cohort = with_checksums(load_sheet(sheets, id, where, labels.columns), *COLUMNS)
+        profiles = _profiled(Profiles(cohort, {}), listing, device, threads)
+    x = np.concatenate([_columns(own, profiles) for own in listing], axis=1)
+    checksums, reads = profiles.of_samples("checksums"), profiles.of_samples("reads")
+    by_reads = checksums and any("sequences" in own for own in listing)
+    prints = provenance.fingerprints(model.arrays, checksums or ()) if by_reads else value_prints(x)
+    scores = Scores(
+        predict_forest(model.arrays, x), prints, x.shape[1], inputs=x,
+        depth=None if reads is None else np.array(reads, float),
+    )  # fmt: skip
+    return report_scores(model, profiles.cohort, scores, labels, {"where": where}, out, force)
+
+
+def _kind(item: Any) -> str:
+    """`reads`, `sheet` or `table`."""
+    if isinstance(item, pd.DataFrame):
+        rows = [list(item.columns), *item.head(1).to_numpy().tolist()]
+    elif isinstance(item, str | os.PathLike) and Path(item).is_file():
+        with open_reads(Path(item)) as stream:
+            if stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in b">@":
+                return "reads"
+        sheet = open_sheet(item)[0]
+        rows = [sheet.header, sheet.row(0)]
+    else:
+        return "table"
+    paths = (
+        cell for name, cell in zip(*rows, strict=False) if letters(str(name)) in _READS_COLUMNS
+    )
+    return "sheet" if any(not str(cell).replace(".", "").isdigit() for cell in paths) else "table"
+
+
+def _profiled(
+    profiles: Profiles, listing: Sequence[Mapping], device: str, threads: int | None
+) -> Profiles:
+    cohort, tables, records = profiles.cohort, [], {}
+    resources = budget.resources_of({"device": device, "threads": threads})
+    with open_runner(resources) as runner:
+        for number, own in enumerate(listing):
+            markers = {n: (s, 0) for n, s in zip(own["features"], own["sequences"], strict=True)}
+            name, record = f"markers_{number + 1}", Provenance(own["k"], markers, False)
+            values, records[name] = measure(record, cohort, runner, resources)
+            tables.append(Table(name, cohort.samples, tuple(markers), values))
+    return Profiles(replace(cohort, tables=tuple(tables)), records)
+
+
+def _columns(own: Mapping, profiles: Profiles) -> np.ndarray:
+    """The values of one of the model's tables. Markers are matched by sequence, others by name."""
+    markers = "sequences" in own
+    wanted, missing = own["sequences" if markers else "features"], own["features"]
+    for table in profiles.cohort.tables:
+        record, keys = profiles.records.get(table.name), list(table.features)
+        if markers:
+            keys = [record.markers[n][0] for n in keys] if record and record.k == own["k"] else []
+        position = {key: column for column, key in enumerate(keys)}
+        lacking = [n for n, key in zip(own["features"], wanted, strict=True) if key not in position]
+        if not lacking:
+            values = table.take(columns=[position[key] for key in wanted]).dense()
+            if len(gaps := np.argwhere(np.isnan(values))):
+                sample, feature = table.samples[gaps[0, 0]], own["features"][gaps[0, 1]]
+                raise DataError(f"Sample '{sample}' has no value for '{feature}'. Fill it in.")
+            return model_inputs(values, markers=markers)
+        missing = min(missing, lacking, key=len)
+    remedy = (
+        f"Give the reads, or a profile of the model's markers with -k {own.get('k')}."
+        if markers
+        else "Give that table too; if they are truly absent, list them with zeros."
+    )
+    raise DataError(f"The input lacks the model's features {listed(missing, 4)}. {remedy}")

@@ -1,0 +1,121 @@
+"""Canonical k-mers as arrays, on either device.
+
+A k-mer is a uint64 of two bits a base, the lesser of its two strands. Neighbouring k-mers that
+share their minimizer travel together as one 16-byte record, at about 1.7 bytes a k-mer.
+"""
+
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+
+import numpy as np
+
+from oncokit.compute.arrays import Array, namespace
+from oncokit.errors import UsageError
+from oncokit.io.reads import OTHER
+from oncokit.kernels import kmers, tallies
+from oncokit.kernels.kmers import MINIMIZER, NO_KMER, SPAN
+
+LONGEST_K = 31
+MOST_COUNT = np.iinfo(np.uint32).max
+_LEAD = 32  # codes of padding before the first base
+
+
+def check_k(k: int, least: int = 1) -> None:
+    if not least <= k <= LONGEST_K:
+        raise UsageError(f"-k takes {least} to {LONGEST_K} here, not {k}.")
+
+
+def batched(pieces: Iterator[Array], least: int) -> Iterator[list[Array]]:
+    """Consecutive pieces, in lists of `least` rows or more, but for the last."""
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece)
+        if size >= least:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def padded(pieces: Sequence[np.ndarray], xp: ModuleType = np) -> Array:
+    """Codes on the device, in whole spans and a margin that the kernels may read."""
+    size = _LEAD + sum(map(len, pieces))
+    codes = xp.empty((size // SPAN + 4) * SPAN, np.uint8)
+    codes[:_LEAD], codes[size:] = OTHER, OTHER
+    if xp is np:
+        np.concatenate(pieces, out=codes[_LEAD:size])
+    else:
+        codes[_LEAD:size] = xp.asarray(np.concatenate(pieces))
+    return codes
+
+
+def _minimizers(codes: Array, k: int) -> tuple[Array, Array, int]:
+    """Each k-mer's least m-mer hash (0 where there is no k-mer), the packed bases, and spans."""
+    xp, spans, m = namespace(codes), len(codes) // SPAN, min(k, MINIMIZER)
+    window = k - m + 1
+    stride = min(window, 5)
+    hashes, minima = (xp.empty((spans - margin) * SPAN, np.uint32) for margin in (1, 2))
+    kmers.hash_mmers(spans - 1, codes, m, hashes)
+    kmers.window_minima(spans - 2, hashes, 1, stride - 1, minima)
+    kmers.window_minima(spans - 3, minima, stride, window - stride, hashes)
+    words = xp.empty(len(codes) // 32, np.uint64)
+    kmers.pack_bases(spans, codes.view(np.uint64), words)
+    return hashes, words, spans - 3
+
+
+def kmers_at(pieces: Sequence[np.ndarray], k: int, xp: ModuleType = np) -> Array:
+    """The k-mer that starts at each of the host's codes, end to end, or NO_KMER."""
+    minima, words, spans = _minimizers(padded(pieces, xp), k)
+    out = xp.empty(spans * SPAN, np.uint64)
+    kmers.kmers_from(spans, words, minima, k, out)
+    return out[_LEAD : _LEAD + sum(map(len, pieces))]
+
+
+def to_records(codes: Array, k: int, partitions: int) -> tuple[Array, Array]:
+    """The k-mers of `padded` codes as (records, 2) words, and each record's partition."""
+    xp = namespace(codes)
+    minima, words, spans = _minimizers(codes, k)
+    flags = xp.empty(spans * SPAN, bool)
+    kmers.mark_edges(spans, minima, flags)
+    edges = xp.flatnonzero(flags)
+    count = max(len(edges) - 1, 0)
+    records, homes = xp.empty((count, 2), np.uint64), xp.empty(count, np.uint16)
+    kmers.cut_records(count, words, minima, edges, partitions, records, homes)
+    return records, homes
+
+
+def count_records(records: Array, k: int) -> tuple[Array, Array]:
+    """The distinct k-mers of the records, ascending, and their uint32 counts."""
+    xp = namespace(records)
+    ends = xp.cumsum(records[:, 1] & np.uint64(63))
+    found = xp.empty(int(ends[-1]) + 1 if len(ends) else 1, np.uint64)
+    kmers.expand_records(len(records), records, ends, k, found)
+    return count_keys(found)
+
+
+def count_keys(keys: Array) -> tuple[Array, Array]:
+    """The distinct keys, ascending, and their counts. Sorts `keys`, whose last place is spare."""
+    xp = namespace(keys)
+    keys[-1:] = NO_KMER
+    keys[:-1].sort()
+    block = 4096 if xp is np else 4
+    blocks = -(-(len(keys) - 1) // block)
+    runs = xp.zeros(blocks + 1, np.int64)
+    tallies.count_runs(blocks, keys, block, runs[1:])
+    through = xp.cumsum(runs)
+    size = int(through[-1])
+    distinct, ends = xp.empty(size, np.uint64), xp.empty(size + 1, np.uint32)
+    ends[:1] = 0
+    tallies.write_runs(blocks, keys, block, through, distinct, ends)
+    return distinct, ends[1:] - ends[:-1]
+
+
+def add_counts(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Several tables of k-mers and counts as one. Counts stop at 2³² - 1."""
+    xp = namespace(parts[0][0])
+    keys = xp.unique(xp.concatenate([keys for keys, _ in parts]))
+    total = xp.zeros(len(keys), np.int64)
+    for own, counts in parts:
+        total[xp.searchsorted(keys, own)] += counts
+    return keys, xp.minimum(total, MOST_COUNT).astype(np.uint32)
