@@ -61,10 +61,11 @@ def test_only_confident_new_typical_samples_are_added(client, store, people, mod
     assert "nothing new" in str(retrain("diagnosis"))
 
 
-def test_a_worse_model_is_not_served(client, store, people, retrain, monkeypatch):
-    contribute(client, people(3), range(12))
-    labelled = learners._labelled
-    monkeypatch.setattr(learners, "_labelled", lambda g: (labelled(g)[0], (labelled(g)[1] + 1) % 4))
+def test_a_worse_model_is_not_served(client, store, people, models, retrain, monkeypatch):
+    contribute(client, people(3), [0])
+    arrays = {**models[0].arrays, "labels": np.roll(models[0].arrays["labels"], 40)}
+    spoilt = learners.DiagnosisLearner(replace(models[0], arrays=arrays)).refit
+    monkeypatch.setattr(learners.DiagnosisLearner, "refit", lambda _, guesses: spoilt(guesses))
     outcome = retrain("diagnosis")
     assert not outcome.replaced and "worse" in outcome.reason
     assert served(client)["diagnosis"] == 1 and len(store.versions()) == 2

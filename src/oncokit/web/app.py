@@ -65,6 +65,8 @@ def create_app(
         description="Diagnosis and regimens from miRNA. For research use; not a medical device.",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
+        # Any OpenTelemetry exporter in the process would otherwise be told of each request.
+        telemetry=dict.fromkeys(["tracing", "metrics", "logs", "auto_configure"], False),
     )
     app.add_middleware(guards.Guard, access=access)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

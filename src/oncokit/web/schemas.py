@@ -15,7 +15,7 @@ class Details(BaseModel):
 
 
 class Patient(Details):
-    counts: dict[str, float | None] = Field(description="By miRNA; null is not measured.")
+    counts: dict[str, float | None] = Field(min_length=1, description="Null is not measured.")
 
 
 class Call(BaseModel):
