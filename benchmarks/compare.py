@@ -40,7 +40,7 @@ def peer(name, training, labels):
         grid = {"C": Grid().c, "gamma": np.array(Grid().gamma) / x.var(axis=0).sum()}
         search = GridSearchCV(SVC(), grid, scoring="roc_auc", cv=training.splits[0])
     else:
-        model, costs = LogisticRegression(max_iter=1000), RIDGE_STEPS / (x * x).sum()
+        model, costs = LogisticRegression(max_iter=1000), RIDGE_STEPS / x.var(axis=0).sum()
         if name == "lasso":
             model.set_params(l1_ratio=1, solver="liblinear")
             costs = 1 / (np.abs(x.T @ labels).max() * LASSO_STEPS)

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV, KFold
+from threadpoolctl import threadpool_limits
 
 from oncokit.learn.engines import Library
 from oncokit.learn.lasso import fit_lasso, library_lasso
@@ -36,13 +37,14 @@ def test_the_lasso_meets_its_optimality_conditions(samples, features, effect, se
 @pytest.mark.parametrize("engine", ["batched", "sklearn"])
 @pytest.mark.parametrize("shape", [(60, 90), (120, 8)])
 @pytest.mark.parametrize("tune", [tune_ridge, tune_lasso])
+@threadpool_limits.wrap(1)
 def test_tuning_chooses_what_a_grid_search_does(tune, shape, engine):
     x, y = cohort(*shape, seed=1, effect=1.5)
     splits = list(KFold(3).split(x))
     train = np.array([[np.isin(np.arange(len(y)), rows) for rows, _ in splits]], float)
     tuned = tune(x.T[None].copy(), InnerFolds(2.0 * y[None] - 1, train, 1 - train), engine)
     if tune is tune_ridge:
-        build, costs = Library.logistic, RIDGE_STEPS / (x * x).sum()
+        build, costs = Library.logistic, RIDGE_STEPS / x.var(axis=0).sum()
     else:
         build, costs = library_lasso, 1 / (np.abs(x.T @ y).max() * LASSO_STEPS)
     models = [build(Library("sklearn"), c) for c in costs]

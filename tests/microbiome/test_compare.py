@@ -133,7 +133,7 @@ def test_a_saved_model_scores_as_a_fold_would_alone_or_in_a_batch(model, tmp_pat
     alone = oncokit.predict(tmp_path / "model", [t[4:5] for t in new], metadata=metadata)
     assert batch.metrics["auc"].value > 0.6
     assert alone.predictions["probability"][0] == pytest.approx(batch.predictions["probability"][4])
-    design = replace(DESIGN, seed=seed_for(0, list(METADATA.index)))
+    design = replace(DESIGN, scheme=Scheme(2), seed=seed_for(0, list(METADATA.index)))
     fold = replace(design.everyone(), test=np.arange(72, 102))
     joined = [np.vstack([a, b.to_numpy(float)]) for a, b in zip(TABLES, new, strict=True)]
     method = Candidates(Profiles(joined), np.vstack([AGES, metadata[["age"]]]), (model,))
@@ -228,8 +228,8 @@ def test_every_model_averages_chance_without_signal(cv):
     areas = []
     for seed in range(40):
         cohort = simulate(10, 20, 30, 2, effect=0, seed=seed)
-        found = run(cohort.species, cohort.metadata, cv=cv, covariates="sex")
-        areas.append(found.comparison["value"][:9])
+        found = run(cohort.species, cohort.metadata, cv=cv)
+        areas.append(found.comparison["value"])
     assert (np.abs(np.mean(areas, axis=0) - 0.5) < 3 * stats.sem(areas)).all()
 
 

@@ -17,14 +17,14 @@ def two_classes(margins: Array) -> Array:
     return xp.stack([1 - case, case], axis=-1)
 
 
-def _linear(arrays: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+def linear_margins(arrays: Mapping[str, np.ndarray], x: np.ndarray, prefix: str = "") -> np.ndarray:
     # Row by row, not by BLAS, whose rounding would depend on the rest of the batch.
-    terms = np.ascontiguousarray(x) * arrays["coef"]
-    return two_classes(terms.sum(axis=1) + arrays["intercept"])
+    terms = np.ascontiguousarray(x) * arrays[f"{prefix}coef"]
+    return terms.sum(axis=1) + arrays[f"{prefix}intercept"]
 
 
 PREDICTORS: dict[str, Callable[[Mapping[str, np.ndarray], np.ndarray], np.ndarray]] = {
-    "linear": _linear,
+    "linear": lambda arrays, x: two_classes(linear_margins(arrays, x)),
     "kernel": kernel_probabilities,
     "tree": predict_forest,
 }

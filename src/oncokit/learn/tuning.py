@@ -8,7 +8,7 @@ from oncokit.compute.arrays import Array, namespace, take_rows, to_host
 from oncokit.learn.engines import logistic_solver
 from oncokit.learn.lasso import fit_lasso
 
-RIDGE_STEPS = np.logspace(0.5, 4.5, 9)  # C times the sum of squares of the centred data
+RIDGE_STEPS = np.logspace(-2, 2, 9)  # C times the features' total variance
 LASSO_STEPS = np.geomspace(1.001, 0.03, 11)  # shares of the least penalty that selects nothing
 DESCRIPTION = (
     "Penalties were chosen within each training part, by the held-out log loss of an inner "
@@ -58,7 +58,8 @@ class Tuned:
 def tune_ridge(xt: Array, inner: InnerFolds, engine: str = "batched") -> Tuned:
     """xt: (problems, features, samples), centred. The candidates follow its scale."""
     xp, (problems, folds, samples) = namespace(xt), inner.train.shape
-    grid = RIDGE_STEPS / (to_host(xp.einsum("pfs,pfs->p", xt, xt))[:, None] + 1e-100)
+    variance = to_host((xt * xt).sum(axis=(1, 2)) / xp.abs(inner.signs).sum(axis=1))
+    grid = RIDGE_STEPS / np.where(variance > 0, variance, 1)[:, None]
     signed = inner.signed[:, :, None] * xp.asarray(grid)[:, None, :, None]
     solver = logistic_solver(engine, xt, np.tile(grid, folds))
     fits = solver.fit(signed.reshape(problems, -1, samples))

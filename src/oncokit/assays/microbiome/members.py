@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from oncokit.learn.forest import forest_contributions, predict_forest
+from oncokit.learn.predictors import linear_margins
 from oncokit.learn.svm import kernel_probabilities
 
 LABELS = {
@@ -47,16 +48,10 @@ def log_odds(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1e-3, 1 - 1e-3))
 
 
-def _margins(name: str, arrays: Arrays, x: np.ndarray) -> np.ndarray:
-    # Row by row, not by BLAS, whose rounding would depend on the rest of the batch.
-    terms = np.ascontiguousarray(x) * arrays[f"{name}_coef"]
-    return terms.sum(axis=1) + arrays[f"{name}_intercept"]
-
-
 def probability(name: str, arrays: Arrays, inputs: Inputs) -> np.ndarray:
     """Of the case class, (samples,)."""
     if name in LINEAR:
-        return expit(_margins(name, arrays, inputs.x))
+        return expit(linear_margins(arrays, inputs.x, f"{name}_"))
     if name == "forest":
         return predict_forest(arrays, inputs.abundances)[:, 1]
     if name == "svm":
@@ -66,7 +61,8 @@ def probability(name: str, arrays: Arrays, inputs: Inputs) -> np.ndarray:
     columns = inputs.covariates
     if name == "combined":
         columns = np.column_stack([columns, log_odds(probability("ensemble", arrays, inputs))])
-    return expit(_margins(name, arrays, np.nan_to_num(columns - arrays[f"{name}_mean"])))
+    centred = np.nan_to_num(columns - arrays[f"{name}_mean"])
+    return expit(linear_margins(arrays, centred, f"{name}_"))
 
 
 def explained(name: str) -> str:
@@ -85,5 +81,5 @@ def contributions(name: str, arrays: Arrays, inputs: Inputs, donors: np.ndarray)
         )
     if name == "forest":
         return forest_contributions(arrays, inputs.abundances, donors)
-    margins = _margins(name, arrays, inputs.x)[:, None]
+    margins = linear_margins(arrays, inputs.x, f"{name}_")[:, None]
     return expit(margins) - expit(margins - inputs.x * arrays[f"{name}_coef"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from oncokit.assays.microbiome.profiles import proportions
 from oncokit.assays.microbiome.training import signature
 from oncokit.io.runfolder import open_folder
 from oncokit.io.write import delimited
@@ -14,6 +15,7 @@ from oncokit.learn.forest import forest_contributions, grow_forest, predict_fore
 from oncokit.learn.lasso import fit_lasso
 from oncokit.learn.logistic import fit_logistic
 from oncokit.report.result import Result
+from oncokit.stats.ordination import bray_curtis
 
 _THEMES = ("Inflammation", "Sulfide production", "Nitrate use", "Sugar transport", "Cell growth")
 
@@ -119,3 +121,4 @@ def exercise() -> None:
     forest = grow_forest(x, y, seed=0, engine="batched", trees=3)
     predict_forest(forest, x)
     forest_contributions(forest, x, x[::-1])
+    bray_curtis(proportions(x))
