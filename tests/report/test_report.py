@@ -147,7 +147,7 @@ def test_detections_by_stage():
     predictions = simulate([0] * 10 + [1] * 10)
     stage = pd.Categorical([None] * 10 + ["II"] * 4 + ["I"] * 6, categories=["I", "II", "III"])
     (table,) = blocks(strata_section(predictions, {"stage": stage}), Table)
-    assert list(table.frame["stage"]) == ["I", "II", "unknown"]
+    assert list(table.frame["stage"]) == ["I", "II", "unknown (control)"]
     assert table.frame["Cases detected"][1] == f"{(predictions.scores[0, 10:14] > 0.5).sum()}/4"
     assert "all controls" in table.caption
 

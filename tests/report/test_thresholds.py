@@ -141,3 +141,14 @@ def test_shares_are_checked(option):
     labels = np.arange(30) % 3
     with pytest.raises(UsageError, match="two classes"):
         evaluated(features_for(labels), labels, **{option: 0.5})
+
+
+def test_subgroups_are_called_by_the_learned_thresholds():
+    cohort = cohort_of(100, stage=[None] * 60 + ["I", "II"] * 20)
+    result = evaluated(features_for(LABELS), LABELS, cohort, strata="stage", specificity=0.9)
+    rows = result.tables["subgroups"].set_index("level")
+    hits = int(result.predictions.predicted[0, 60::2].sum())
+    assert rows.loc["I", ["cases", "controls", "sensitivity"]].tolist() == [20, 0, hits / 20]
+    low, high = stats.binomtest(hits, 20).proportion_ci()
+    assert rows.loc["I", "sensitivity_high"] - rows.loc["I", "sensitivity_low"] > high - low + 0.05
+    assert rows.loc["unknown", "specificity"] == result.metrics["specificity"].value

@@ -28,10 +28,13 @@ def calibration_section(
     prevalence: float | None,
     seed: int,
     trained_at: float | None = None,
+    *,
+    screening: bool = True,
 ) -> Section:
     """Calibration and, with two classes, the decision curve and predictive values.
 
-    `trained_at` is the share of cases in training, where that was another cohort.
+    `trained_at` is the share of cases in training, where that was another cohort. Without a
+    `prevalence`, predictive values are given at some that are typical of `screening`.
     """
     if "brier" not in metrics:
         return Section("Calibration", [])
@@ -67,14 +70,16 @@ def calibration_section(
         Paragraph(text),
         Plot("calibration", _reliability_figure(band, "Mean score", "Share of cases"), binned),
         Plot("decision-curve", _decision_figure(curve), decisions),
-        _predictive_table(metrics, prevalence, own),
+        _predictive_table(metrics, prevalence, own, _PREVALENCES * screening),
     ]
     return Section("Calibration and clinical use", blocks)
 
 
-def _predictive_table(metrics: Mapping[str, Estimate], stated: float | None, own: float) -> Table:
+def _predictive_table(
+    metrics: Mapping[str, Estimate], stated: float | None, own: float, usual: Sequence[float]
+) -> Table:
     sensitivity, specificity = metrics["sensitivity"], metrics["specificity"]
-    shares = [(stated, " (stated)")] if stated else [(share, "") for share in _PREVALENCES]
+    shares = [(stated, " (stated)")] if stated else [(share, "") for share in usual]
     rows = []
     for share, remark in [*shares, (own, " (this cohort)")]:
         values = calibration.predictive_values(sensitivity, specificity, share)

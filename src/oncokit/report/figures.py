@@ -100,9 +100,9 @@ def strata_figure(
 @cv.styled()
 def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     """Counts (true, predicted), shaded by their share of the true class."""
-    names = distinct(fit(name, 1.4) for name in classes)
+    names = distinct(fit(name, 1.7) for name in classes)
     margin = max(map(width, names)) + 0.45
-    side = min(0.6 * len(names), cv.FULL - margin - 0.15)
+    side = min(max(0.42 * len(names), 1.8), cv.FULL - margin - 0.15)
     slack = (cv.FULL - margin - side) / 2
     figure, axes = cv.canvas(
         cv.FULL, side, left=margin + slack, right=slack, top=0.1, bottom=margin
@@ -121,8 +121,9 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str]) -> Figure:
         at = (index + 0.5) / len(names)
         axes.text(-gap, 1 - at, name, **look)
         axes.text(at, -gap, name, rotation=90, rotation_mode="anchor", **look)
-    for row, column in np.argwhere(counts >= 0.5):
-        text = f"{np.floor(counts[row, column] + 0.5):.0f}"
+    for row, column in np.argwhere(counts >= 0.05):
+        count = counts[row, column]  # a mean over repeats need not be whole
+        text = f"{count:.{int(count < 10 or cell > 20)}f}".removesuffix(".0")
         colour = "white" if shares[row, column] > 0.6 else cv.INK
         digits = min(size, 1.45 * cell / len(text))
         axes.text(column, row, text, size=digits, color=colour, ha="center", va="center_baseline")

@@ -118,10 +118,12 @@ def _environment() -> Environment:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, numbers.Integral) and abs(int(value)) >= 10_000:
+        return f"{value:,}"
     if isinstance(value, str | Estimate | numbers.Integral):
         return str(value)
     if pd.isna(value):
         return "–"
     if isinstance(value, float):
-        return f"{value:.0f}" if abs(value) >= 999.5 else f"{value:z.3g}"
+        return _cell(round(value)) if 999.5 <= abs(value) < 1e15 else f"{value:z.3g}"
     return str(value)

@@ -17,6 +17,7 @@ from oncokit import __version__
 from oncokit.errors import UsageError
 from oncokit.io.model import Model, load_model
 from oncokit.io.runfolder import open_folder
+from oncokit.io.spelling import listed
 from oncokit.io.write import delimited
 from oncokit.stats.estimate import Estimate, metric_label, percent
 
@@ -125,8 +126,10 @@ class Result:
             "Settings": "; ".join(f"{name} = {_plain(value)}" for name, value in given.items()),
             "Run on": ", ".join(self.hardware) + (f"; engine {self.engine}" if self.engine else ""),
             "Versions": ", ".join(f"{name} {number}" for name, number in self.versions.items()),
-            **{f"SHA-256 of {name}": digest for name, digest in list(run.inputs.items())[:12]},
         }
+        if run.inputs:
+            names = listed((Path(name).name for name in run.inputs), 6)
+            details["Inputs"] = f"{names}. results.json has each file's SHA-256."
         return Report(
             self.title, self.summary, self.headline, self.warnings, self.notes,
             self.sections(), details,

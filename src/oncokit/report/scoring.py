@@ -21,7 +21,7 @@ from oncokit.io.table import Matrix
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate, score_text
-from oncokit.validate import confounding, thresholds
+from oncokit.validate import confounding, subgroups, thresholds
 from oncokit.validate.calibration import check_prevalence
 from oncokit.validate.depth import Amounts
 from oncokit.validate.drift import Drift, drift
@@ -96,6 +96,10 @@ class _Validation:
         return {name: strata_levels(self.cohort, name) for name in self.labels.strata}
 
     @cached_property
+    def by_strata(self) -> subgroups.Subgroups:
+        return subgroups.by_column(self.predictions, self.strata, self.labels.seed)
+
+    @cached_property
     def checks(self) -> list[confounding.Check]:
         columns = self.strata | confounding.technical_columns(self.cohort, self.model.classes)
         columns.pop(self.labels.label or "", None)
@@ -157,6 +161,8 @@ def report_scores(
         validated = _Validation(model, known, everyone.subset(valid), depths, labels)
         if validated.checks:
             found["confounding"] = confounding.to_frame(validated.checks)
+        if validated.by_strata:
+            found["subgroups"] = subgroups.to_frame(validated.by_strata)
     digest = hashlib.sha256(model.to_bytes()).hexdigest()
     settings = {**settings, **vars(labels), "group": group, "model_sha256": digest}
     strata = validated and [list(levels) for levels in validated.strata.values()]
@@ -292,7 +298,10 @@ def _sections(
     prevalence, trained_at = labels.prevalence, model.details.get("share_of_cases")
     return [
         sections.performance_section(predictions, metrics, labels.seed),
-        strata_section(predictions, validated.strata, predictions.grouped, seed=labels.seed),
+        strata_section(
+            predictions, validated.strata, predictions.grouped, seed=labels.seed,
+            measured=validated.by_strata,
+        ),
         *own(),
         distances,
         checks.confounding_section(validated.checks, predictions.binary, amounts, typical)

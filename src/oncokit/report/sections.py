@@ -11,7 +11,7 @@ from oncokit.stats.agreement import confusion
 from oncokit.stats.estimate import Estimate, score_text
 from oncokit.validate import performance
 from oncokit.validate.predictions import Predictions
-from oncokit.validate.thresholds import widened
+from oncokit.validate.subgroups import by_level
 
 _LISTED_SAMPLES = 500
 _HISTOGRAM_SAMPLES = 5
@@ -124,8 +124,8 @@ def _two_classes(
         tables.calls_table(predictions, counts),
     ]
     if predictions.studies is not None:
-        rows = performance.per_study(predictions, seed=seed)
-        rows = widened(rows, predictions, pd.Categorical(predictions.studies), seed)
+        studies = pd.Categorical(predictions.studies)
+        rows = by_level(predictions, studies, seed, borrow_controls=False)
         caption = (
             "Each study, scored by a model trained on the others. A new study may fall outside "
             "these intervals."
@@ -163,7 +163,7 @@ def _many_classes(
     figure = figures.confusion_figure(counts, predictions.classes)
     blocks: list[Block] = [
         tables.metrics_table(metrics),
-        Plot("confusion", figure, caption + tables.averaging(predictions, "Rounded counts")),
+        Plot("confusion", figure, caption + tables.averaging(predictions, "Counts")),
         tables.classes_table(performance.per_class(predictions, seed=seed)),
     ]
     if predictions.studies is not None:

@@ -10,9 +10,8 @@ from oncokit.report import tables
 from oncokit.report.figures import strata_figure
 from oncokit.report.frame import Block, Plot, Section, Table
 from oncokit.stats.intervals import mean_interval
-from oncokit.validate.performance import per_level
 from oncokit.validate.predictions import Predictions
-from oncokit.validate.thresholds import widened
+from oncokit.validate.subgroups import Subgroups, by_level
 
 _DRAWN_LEVELS = 40
 _ALL_PAIRS_LEVELS = 4
@@ -25,23 +24,25 @@ def strata_section(
     *,
     seed: int = 0,
     tabulated: Mapping[str, pd.Categorical] | None = None,
+    measured: Subgroups | None = None,
 ) -> Section:
     """Scores and detections by the levels of each column, given in the order of the samples.
 
     With `paired`, a column whose level varies within groups also gets lines that join each group's
     scores, and a table of the differences. With many classes, each level gets its accuracy.
-    Columns in `tabulated` get no figure.
+    Columns in `tabulated` get no figure. Those in `measured` are not measured again.
     """
     blocks: list[Block] = []
     for column, values in {**strata, **(tabulated or {})}.items():
-        levels = _complete(values)
+        levels = _complete(values, predictions)
         if not predictions.binary:
             blocks.append(tables.accuracy_table(predictions, levels, column, seed))
             continue
         differences = _differences(predictions, levels, column) if paired else None
         if column in strata:
             blocks.append(_scores(predictions, levels, column, paired=differences is not None))
-        rows = widened(per_level(predictions, levels, seed=seed), predictions, levels, seed)
+        parts = (measured or {}).get(column) or by_level(predictions, levels, seed)
+        rows = dict(zip(map(str, levels.categories), parts.values(), strict=True))
         caption = f"Results by {column}."
         if any(row.auc and not row.controls for row in rows.values()):
             caption += " The AUC of a level that holds only cases is against all controls."
@@ -51,14 +52,18 @@ def strata_section(
     return Section("Results by subgroup", blocks)
 
 
-def _complete(values: pd.Categorical) -> pd.Categorical:
+def _complete(values: pd.Categorical, predictions: Predictions) -> pd.Categorical:
     """The levels that have samples, with gaps as a level of their own."""
     levels = pd.Categorical(values)
     if levels.isna().any():
         if "unknown" not in levels.categories:
             levels = levels.add_categories("unknown")
         levels = levels.fillna("unknown")
-    return levels.remove_unused_categories()
+    levels = levels.remove_unused_categories()
+    gaps, name = np.asarray(levels == "unknown"), predictions.classes[0]
+    if predictions.binary and (gaps == (predictions.labels == 0)).all() and gaps.any():
+        return levels.rename_categories({"unknown": f"unknown ({name})"})
+    return levels
 
 
 def _scores(predictions: Predictions, levels: pd.Categorical, column: str, *, paired: bool) -> Plot:

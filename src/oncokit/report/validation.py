@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from oncokit.io.outcome import UNKNOWN
 from oncokit.report.checks import calibration_section, confounding_section
 from oncokit.report.frame import Section
 from oncokit.report.methods import write_up
@@ -17,9 +18,12 @@ from oncokit.validate.study import Evaluation, Study
 
 
 def validation_sections(
-    study: Study, evaluation: Evaluation, *, crossed: bool = False
+    study: Study, evaluation: Evaluation, *, crossed: bool = False, screening: bool = True
 ) -> list[Section]:
-    """With `crossed`, results are also tabulated by each pair of strata."""
+    """With `crossed`, results are also tabulated by each pair of strata.
+
+    `screening` says that the outcome may be rare among those tested.
+    """
     predictions, metrics, protocol = evaluation.predictions, evaluation.metrics, study.protocol
     sections = [performance_section(predictions, metrics, protocol.seed)]
     if test := evaluation.permutations:
@@ -28,9 +32,17 @@ def validation_sections(
     pairs = _crossed(study.strata) if crossed else {}
     return [
         *sections,
-        strata_section(predictions, study.strata, seed=protocol.seed, tabulated=pairs),
+        strata_section(
+            predictions,
+            study.strata,
+            seed=protocol.seed,
+            tabulated=pairs,
+            measured=evaluation.by_strata,
+        ),
         confounding_section(evaluation.checks, predictions.binary, study.amounts),
-        calibration_section(predictions, metrics, protocol.prevalence, protocol.seed),
+        calibration_section(
+            predictions, metrics, protocol.prevalence, protocol.seed, screening=screening
+        ),
     ]
 
 
@@ -57,7 +69,7 @@ def methods_sections(
             else "None in the features analysed. The notes on the data count any that were dropped."
         )
     if predictions.binary and study.design.scheme.rebalanced:
-        usual["13"] = "All training folds were trimmed to the same class counts; see Methods."
+        usual["13"] = "Every fold was trained on the same mix of classes; see Methods."
     return write_up(
         f"{method} {study.methods()}", predictions, evaluation.metrics, evaluation.checks,
         strata=list(study.strata), prevalence=protocol.prevalence, seed=protocol.seed,
@@ -70,5 +82,6 @@ def _crossed(strata: Mapping[str, pd.Categorical]) -> dict[str, pd.Categorical]:
     for (first, one), (second, other) in combinations(strata.items(), 2):
         cells, codes = np.unique([one.codes, other.codes], axis=1, return_inverse=True)
         names = [f"{one.categories[a]} × {other.categories[b]}" for a, b in cells.T]
+        names = [UNKNOWN if name == f"{UNKNOWN} × {UNKNOWN}" else name for name in names]
         pairs[f"{first} × {second}"] = pd.Categorical.from_codes(codes.ravel(), names)
     return pairs

@@ -26,6 +26,8 @@ _LABELS = {
 
 def metric_label(name: str) -> str:
     """How a key of `metrics` reads in a report."""
+    if name.startswith(("accuracy_", "kappa_")):  # at one level of a hierarchy
+        name = name.replace("_", " by ", 1)
     return _LABELS.get(name, name.replace("_", " ").capitalize())
 
 

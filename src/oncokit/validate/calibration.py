@@ -15,6 +15,7 @@ from oncokit.validate.performance import bootstrap_for
 from oncokit.validate.predictions import Predictions
 
 _PER_BIN, _MOST_BINS = 20, 10
+_EDGES = (0.3, 0.5, 0.7, 0.85, 0.95)
 _SURE = 1e-6  # scores are kept this far from 0 and 1 on the logit scale
 
 
@@ -55,7 +56,7 @@ def uninformed_brier(predictions: Predictions) -> float:
 def reliability(predictions: Predictions, seed: int) -> Band:
     """The share of cases (or with many classes, of right calls) against the mean score.
 
-    Bins hold equal numbers of samples, ties aside.
+    Two classes get bins of equal size. With more, most scores lie near 1, so the edges are fixed.
     """
     scores = predictions.scores
     outcome = np.broadcast_to(
@@ -63,7 +64,8 @@ def reliability(predictions: Predictions, seed: int) -> Band:
         scores.shape,
     )
     count = int(np.clip(scores.shape[1] // _PER_BIN, 3, _MOST_BINS))
-    bins = np.searchsorted(np.quantile(scores, np.arange(1, count) / count), scores)
+    edges = np.quantile(scores, np.arange(1, count) / count) if predictions.binary else _EDGES
+    bins = np.searchsorted(edges, scores)
     inside = bins[..., None] == np.unique(bins)  # (repeats, samples, bins)
     among, hits = inside.mean(axis=0), (inside * outcome[..., None]).mean(axis=0)
     means = (inside * scores[..., None]).sum(axis=(0, 1)) / inside.sum(axis=(0, 1))

@@ -16,7 +16,7 @@ from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups, strata_levels
 from oncokit.io.spelling import listed
 from oncokit.stats.estimate import Estimate
-from oncokit.validate import calibration, confounding, thresholds
+from oncokit.validate import calibration, confounding, subgroups, thresholds
 from oncokit.validate.depth import Amounts
 from oncokit.validate.loop import Job, Procedure, cross_validate
 from oncokit.validate.performance import measure
@@ -169,6 +169,8 @@ class Study:
         if len(self.classes) == 2 and (least := self.design.groups_per_class.min()) < _FEW:
             unit = "groups" if self.group else "samples"
             found.append(f"One class has only {least} {unit}, so every figure is very uncertain.")
+        elif len(self.classes) > 2 and (count := self.design.groups.max() + 1) < _FEW:
+            found.append(f"There are only {count} groups, so every figure is very uncertain.")
         if target := self.protocol.specificity:
             controls = thresholds.training_controls(self.design)
             if controls < (needed := thresholds.controls_needed(target)):
@@ -185,8 +187,8 @@ class Study:
         text = f"Performance was estimated by {self.describe()}."
         if scheme.rebalanced and len(self.classes) == 2:
             text += (
-                " Training samples were dropped at random until the class counts were alike in "
-                "all folds, which removes the bias of pooling folds."
+                " Where folds differed in their class counts, training samples were dropped at "
+                "random to match them, which removes the bias of pooling folds."
             )
         if target := self.protocol.specificity:
             text += (
@@ -237,6 +239,10 @@ class Evaluation:
         seed = study.protocol.seed
         return confounding.confounding(self.predictions, study.suspects, study.depths, seed)
 
+    @cached_property
+    def by_strata(self) -> subgroups.Subgroups:
+        return subgroups.by_column(self.predictions, self.study.strata, self.study.protocol.seed)
+
     @property
     def model_details(self) -> dict[str, Any]:
         """What the final model must keep for `predict`, to go among its details."""
@@ -258,8 +264,10 @@ class Evaluation:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        """The checks for confounding and the null distribution, where there are any."""
+        """Subgroups, checks for confounding and the null distribution, where there are any."""
         tables = {"confounding": confounding.to_frame(self.checks)} if self.checks else {}
+        if self.by_strata:
+            tables["subgroups"] = subgroups.to_frame(self.by_strata)
         if test := self.permutations:
             numbers = np.arange(len(test.null)) + 1
             tables["permutations"] = pd.DataFrame({"permutation": numbers, test.metric: test.null})

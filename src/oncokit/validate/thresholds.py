@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 from scipy.special import logit
 
 from oncokit.compute.runner import Runner
@@ -17,7 +16,6 @@ from oncokit.compute.site import Arrays, Site
 from oncokit.stats.estimate import TAIL, Estimate
 from oncokit.stats.intervals import clopper_pearson
 from oncokit.validate.loop import Job, blocks, fit_folds
-from oncokit.validate.performance import Breakdown
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.splits import Design, Fold, Scheme
 
@@ -148,18 +146,6 @@ def with_threshold_noise(
     return Estimate.within(
         sensitivity.value, min(low, sensitivity.low), max(high, sensitivity.high)
     )
-
-
-def widened(
-    rows: Mapping[str, Breakdown], predictions: Predictions, levels: pd.Categorical, seed: int
-) -> dict[str, Breakdown]:
-    """The rows of `per_level`, with the threshold's noise in each sensitivity."""
-    found = dict(rows)
-    for code, name in enumerate(map(str, levels.categories)):
-        if name in rows and (rate := rows[name].sensitivity):
-            wider = with_threshold_noise(rate, predictions, seed, levels.codes == code)
-            found[name] = replace(rows[name], sensitivity=wider)
-    return found
 
 
 def _quantiles(ordered: np.ndarray, ranks: np.ndarray) -> np.ndarray:
