@@ -46,7 +46,10 @@ def test_counting_signs_selects_what_the_sorted_interval_does(shape, shares):
     rng = np.random.default_rng(0)
     labels = np.arange(shape[0]) % 2
     x = rng.normal(size=shape) + np.outer(labels, np.linspace(-1, 1, shape[1]))
-    solver, plan = BatchedLogistic(np.ascontiguousarray(x.T)[None]), resampler(labels, range(len(x)))
+    solver, plan = (
+        BatchedLogistic(np.ascontiguousarray(x.T)[None]),
+        resampler(labels, range(len(x))),
+    )
     counts = sum(tally_signs(solver, plan, share, of=400, at_once=90)[0] for share in shares)
     coefficients = solver.fit(plan.draw(range(400))).coefficients()[0]
     low, high = np.percentile(coefficients, [2.5, 97.5], axis=1, method="nearest")

@@ -92,7 +92,9 @@ def test_exact_steps_rescue_a_fit_that_the_batch_leaves(monkeypatch):
     monkeypatch.setattr(DualNewton, "improve", lambda *args, **keywords: None)
     x, y, weights = problem(30, 50, False)
     fit = fit_logistic(x, y, weights)
-    assert relative_error(fit.coef[:, 1], references.logistic(x, y, 1, weights[:, 1]).coef_[0]) < 1e-4
+    assert (
+        relative_error(fit.coef[:, 1], references.logistic(x, y, 1, weights[:, 1]).coef_[0]) < 1e-4
+    )
 
 
 def test_non_convergence_is_flagged_and_warned_of(monkeypatch):

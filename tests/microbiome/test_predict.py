@@ -28,7 +28,9 @@ def scores(model, tables=TABLES, **options):
 
 def test_a_new_cohort_is_validated_with_the_models_own_classes(trained, tmp_path):
     trained.model.save(tmp_path / "m.oncokit")
-    result = oncokit.predict(tmp_path / "m.oncokit", TABLES, metadata=NEW.metadata, label="diagnosis")
+    result = oncokit.predict(
+        tmp_path / "m.oncokit", TABLES, metadata=NEW.metadata, label="diagnosis"
+    )
     expected = roc_auc_score(NEW.metadata["diagnosis"] == "cancer", scores(trained))
     assert result.metrics["auc"].value == pytest.approx(expected) and expected > 0.8
     assert not result.warnings
@@ -58,7 +60,9 @@ def test_renamed_features_are_refused_until_mapped(trained):
 
 @pytest.mark.parametrize("absent", ["zero", "unmeasured"])
 def test_most_of_the_weight_absent_is_refused(trained, absent):
-    lacking = [table.drop(columns=trained.signature["feature"][:-1], errors="ignore") for table in TABLES]
+    lacking = [
+        table.drop(columns=trained.signature["feature"][:-1], errors="ignore") for table in TABLES
+    ]
     with pytest.raises(DataError, match="of the model's weight"):
         scores(trained, lacking, absent=absent)
 

@@ -29,7 +29,8 @@ def test_saliva(data, device):
 
 
 @pytest.mark.parametrize(
-    ("study", "expected"), [("FengQ_2015", 0.95), ("HanniganGD_2017", 0.63), ("VogtmannE_2016", 0.43)]
+    ("study", "expected"),
+    [("FengQ_2015", 0.95), ("HanniganGD_2017", 0.63), ("VogtmannE_2016", 0.43)],
 )
 def test_one_study_of_five(data, device, study, expected):
     where = {"studyID": f"{study}.metaphlan_bugs_list.stool"}

@@ -54,7 +54,8 @@ def test_a_plain_loop_on_the_same_draws_selects_and_predicts_the_same(device):
 
 def test_a_plain_loop_agrees_on_real_saliva(data, device):
     frame = oncokit.convert(
-        data / "tables/oral-saliva/feature-table.tsv", metadata=data / "tables/oral-saliva/metadata.tsv"
+        data / "tables/oral-saliva/feature-table.tsv",
+        metadata=data / "tables/oral-saliva/metadata.tsv",
     )
     labels = (frame.pop("Condition") != "Healthy").to_numpy(int)
     design = Design(labels, np.arange(len(labels)), Scheme(), 0)
@@ -73,17 +74,20 @@ def test_held_out_values_and_labels_leave_the_fold_unchanged(device):
     assert len(fold.labels) == len(fold.train) and not set(fold.train) & set(fold.test)
 
 
-@pytest.mark.parametrize(("cases", "c"), [(12, 1), (6, 1), (6, 1e-4)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("cases", "c"), [(16, 1), (8, 1), (8, 1e-4)])
 def test_auc_averages_a_half_over_shuffled_labels(cases, c):
-    cohort = simulate(cases, 24, 30, 2, effect=0)
-    null = run(cohort.species, cohort.metadata, cv="loo", c=c, bootstraps=20, permutations=120)
+    cohort = simulate(cases, 32, 200, 2, effect=0)
+    null = run(cohort.species, cohort.metadata, cv="loo", c=c, bootstraps=20, permutations=400)
     areas = null.permutations["auc"]
-    assert abs(areas.mean() - 0.5) < 3 * areas.sem() < 0.06
+    assert abs(areas.mean() - 0.5) < 3 * areas.sem() < 0.03
 
 
 def test_plain_leave_one_out_is_biased_low_and_labelled():
     cohort = simulate(6, 24, 30, 2, effect=0)
-    null = run(cohort.species, cohort.metadata, cv="loo-plain", c=1e-4, bootstraps=20, permutations=20)
+    null = run(
+        cohort.species, cohort.metadata, cv="loo-plain", c=1e-4, bootstraps=20, permutations=20
+    )
     assert null.permutations["auc"].mean() < 0.3
     assert "biased low" in null.warnings[0]
 
@@ -112,7 +116,9 @@ def test_the_signature_is_the_intersection_refitted_on_everyone():
     assert set(result.signature["feature"]) == set(always["feature"])
     parts = [references.clr(table, table) for table in TABLES]
     names = np.r_[COHORT.species.columns, COHORT.functions.columns][np.r_[parts[0][1], parts[1][1]]]
-    x = pd.DataFrame(np.hstack([parts[0][0], parts[1][0]]), columns=names)[result.signature["feature"]]
+    x = pd.DataFrame(np.hstack([parts[0][0], parts[1][0]]), columns=names)[
+        result.signature["feature"]
+    ]
     reference = references.logistic(x.to_numpy(), LABELS)
     assert list(result.signature["coefficient"]) == pytest.approx(reference.coef_[0], abs=1e-6)
     medians = x[LABELS == 1].median() - x[LABELS == 0].median()
@@ -125,7 +131,9 @@ def test_the_signature_is_the_intersection_refitted_on_everyone():
 
 def test_order_units_threads_and_memory_change_nothing():
     result = run()
-    shuffled = [t.sample(frac=1, random_state=0).iloc[:, ::-1] for t in (COHORT.species, COHORT.functions)]
+    shuffled = [
+        t.sample(frac=1, random_state=0).iloc[:, ::-1] for t in (COHORT.species, COHORT.functions)
+    ]
     assert_alike(result, run(shuffled, COHORT.metadata[::-1], threads=1, memory="16MB"))
     percent = 100 * COHORT.species.div(COHORT.species.sum(axis=1), axis=0)
     assert_alike(result, run([percent.assign(never_seen=0.0), COHORT.functions]), 1e-8)
@@ -134,7 +142,9 @@ def test_order_units_threads_and_memory_change_nothing():
 
 def test_sparse_tables_give_the_same():
     def table(frame, name):
-        return oncokit.Table(name, tuple(frame.index), tuple(frame), sparse.csr_array(frame.to_numpy()))
+        return oncokit.Table(
+            name, tuple(frame.index), tuple(frame), sparse.csr_array(frame.to_numpy())
+        )
 
     assert_alike(run(), run([table(COHORT.species, "a"), table(COHORT.functions, "b")]))
 
@@ -180,10 +190,12 @@ def test_library_engines_give_the_same(engine, device):
 
 
 def test_a_patient_column_is_respected_unless_turned_off():
-    people = simulate(10, 10, 200, 2, effect=0)
-    noise = np.random.default_rng(0).lognormal(0, 0.1, (60, 200))
-    table = people.species.iloc[np.arange(60) % 20].set_axis([f"s{i}" for i in range(60)]) * noise
-    metadata = people.metadata.iloc[np.arange(60) % 20].reset_index(names="patient").set_axis(table.index)
+    people = simulate(20, 20, 200, 2, effect=0)
+    noise = np.random.default_rng(0).lognormal(0, 0.1, (120, 200))
+    table = people.species.iloc[np.arange(120) % 40].set_axis([f"s{i}" for i in range(120)]) * noise
+    metadata = (
+        people.metadata.iloc[np.arange(120) % 40].reset_index(names="patient").set_axis(table.index)
+    )
     grouped, leaky = run(table, metadata), run(table, metadata, group="none")
     folds = grouped.predictions.set_index("sample")["fold"].groupby(metadata["patient"])
     assert (folds.nunique() == 1).all() and "'patient'" in " ".join(grouped.notes)
