@@ -11,6 +11,7 @@ from oncokit.validate.study import Protocol
 from oncokit.validate.thresholds import (
     read_off_roc,
     shared_parts,
+    threshold_folds,
     threshold_for,
     with_threshold_noise,
 )
@@ -65,12 +66,16 @@ def test_calls_follow_each_folds_threshold(cv):
     assert result.model_details["threshold"] == result.predictions.threshold != 0.5
 
 
-def test_without_a_specificity_nothing_more_is_fitted(monkeypatch):
+def test_only_a_specificity_costs_more_fits(monkeypatch):
     fitted, fit = [], Centroids.fit
     monkeypatch.setattr(Centroids, "fit", lambda s, f, *rest: fitted.extend(f) or fit(s, f, *rest))
     result = evaluated(features_for(LABELS), LABELS)
     assert len(fitted) == 5
     assert result.model_details["threshold"] == 0.5
+    for cv, more in ((5, 25), ("loo", 45)):
+        design = evaluated(features_for(LABELS), LABELS, cv=cv, specificity=0.9).study.design
+        listed = [fold.train.tolist() for fold in threshold_folds(design)]
+        assert [fold.train.tolist() for fold in fitted[-more:]] == listed
 
 
 def test_the_posters_figure_is_read_off_the_roc_curve():

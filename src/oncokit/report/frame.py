@@ -5,14 +5,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
 
-from oncokit.report.canvas import HALF, to_svg
 from oncokit.stats.estimate import Estimate
+
+if TYPE_CHECKING:  # a page with no figure does without Matplotlib
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,15 @@ class Plot:
     """A figure. Its file is called after `name`, made safe and unique."""
 
     name: str
-    figure: Figure
+    figure: "Figure"
     caption: str
+
+    @property
+    def narrow(self) -> bool:
+        """Whether it takes a single column."""
+        from oncokit.report.canvas import HALF
+
+        return self.figure.get_figwidth() <= HALF
 
 
 Block = Paragraph | Table | Plot
@@ -68,7 +76,7 @@ class Report:
     details: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
-    def figures(self) -> dict[str, Figure]:
+    def figures(self) -> dict[str, "Figure"]:
         """The figures in page order, under unique names that are safe as file names."""
         named: dict[str, Figure] = {}
         for plot in (b for s in self.sections for b in s.blocks if isinstance(b, Plot)):
@@ -90,7 +98,6 @@ class Report:
         environment.filters["cell"] = _cell
         environment.tests["paragraph"] = lambda block: isinstance(block, Paragraph)
         environment.tests["table"] = lambda block: isinstance(block, Table)
-        environment.tests["narrow"] = lambda figure: figure.get_figwidth() <= HALF
         return environment.get_template("report.html").render(
             report=self,
             sections=[section for section in self.sections if section.blocks],
@@ -99,6 +106,10 @@ class Report:
 
     @cached_property
     def _svgs(self) -> dict[str, str]:
+        if not self.figures:
+            return {}
+        from oncokit.report.canvas import to_svg
+
         return {name: to_svg(figure, name) for name, figure in self.figures.items()}
 
 

@@ -40,7 +40,7 @@ def fit_lineage(text: object, room: float) -> str:
     ranks = re.split(r"\s*[|;]\s*", line)
     if width(line) <= room or len(ranks) < 3:
         return fit(line, room)
-    named = [rank for rank in ranks if not re.fullmatch(r"(\w__)?", rank)] or ranks
+    named = [rank for rank in ranks if not re.fullmatch(r"(\w?__)?", rank)] or ranks
     both = "…" + "|".join(named[-2:])
     return both if width(both) <= room else fit("…" + named[-1], room)
 

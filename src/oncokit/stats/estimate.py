@@ -10,6 +10,9 @@ _LABELS = {
     "mean_auc": "Mean AUC over studies",
     "kappa": "Cohen's kappa",
     "brier": "Brier score",
+    "permanova_r2": "PERMANOVA R²",
+    "permanova_p": "PERMANOVA p",
+    "permanova_f": "PERMANOVA pseudo-F",
     "ppv": "PPV",
     "npv": "NPV",
     "sensitivity_read_off_roc": "Sensitivity read off the test ROC",
@@ -26,9 +29,10 @@ _LABELS = {
 
 def metric_label(name: str) -> str:
     """How a key of `metrics` reads in a report."""
+    name, _, of = name.partition(":")  # permanova_p:species
     if name.startswith(("accuracy_", "kappa_")):  # at one level of a hierarchy
         name = name.replace("_", " by ", 1)
-    return _LABELS.get(name, name.replace("_", " ").capitalize())
+    return _LABELS.get(name, name.replace("_", " ").capitalize()) + f", {of}" * bool(of)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         """Apply `spec` to all three numbers: `0.87 (0.79 to 0.93)`."""
         if self.low is None or self.high is None:
+            if isinstance(self.value, int):
+                return format(self.value, spec or ",")
             # A p-value must not round to 0.00, nor an accuracy to 1.
             return format(self.value, spec or ("z.2g" if abs(self.value) < 0.1 else "z.3f"))
         spec = spec or self.precision

@@ -22,6 +22,7 @@ from oncokit.validate.splits import Design, Fold, Scheme
 INNER_FOLDS = 5
 FEWEST_GROUPS = 5  # of each class, so that every inner fold can be trained
 SHARED_PARTS = 10
+_PAIRS = list(combinations(range(SHARED_PARTS), 2))
 _DRAWS = 4000
 
 
@@ -76,17 +77,27 @@ def training_controls(design: Design) -> int:
     return int((labels == 0).sum())
 
 
-def _pair_task(job: Job, pairs: list[tuple[int, int]], site: Site) -> Arrays:
-    """(pairs, samples): scores of the samples in each pair of parts, by a model of the rest."""
-    everyone, parts = job.design.everyone(), shared_parts(job.design)
-    assert parts is not None
-    folds = []
-    for first, second in pairs:
-        held = np.isin(parts, (first, second))
-        train, seed = np.flatnonzero(~held), everyone.seed ^ (first * SHARED_PARTS + second)
+def _pair_folds(design: Design, parts: np.ndarray) -> list[Fold]:
+    everyone, folds = design.everyone(), []
+    for index, pair in enumerate(_PAIRS):
+        held = np.isin(parts, pair)
+        train, seed = np.flatnonzero(~held), everyone.seed ^ (index + 1)
         labels, groups = everyone.labels[train], everyone.groups[train]
         folds.append(Fold(train, labels, groups, None, np.flatnonzero(held), seed))
-    scores = np.zeros((len(pairs), len(parts)))
+    return folds
+
+
+def threshold_folds(design: Design) -> list[Fold]:
+    """Every fold that `fold_thresholds` fits, for a procedure that must prepare them in advance."""
+    if (parts := shared_parts(design)) is not None:
+        return _pair_folds(design, parts)
+    return [fold for index in range(len(design)) for fold in _inner(design.fold(index))]
+
+
+def _pair_task(job: Job, span: range, site: Site) -> Arrays:
+    """(pairs, samples): scores of the samples in each pair of parts, by a model of the rest."""
+    folds = threshold_folds(job.design)[span.start : span.stop]
+    scores = np.zeros((len(folds), len(job.design.labels)))
     for row, fold, result in zip(scores, folds, fit_folds(job.procedure, folds, site), strict=True):
         row[fold.test] = result.probabilities[:, 1]
     return {"scores": scores}
@@ -97,11 +108,10 @@ def fold_thresholds(job: Job, specificity: float, runner: Runner) -> np.ndarray:
     design = job.design
     plan = job.procedure.plan(design, runner.device)
     if (parts := shared_parts(design)) is not None:
-        pairs = list(combinations(range(SHARED_PARTS), 2))
-        runs = [pairs[span.start : span.stop] for span in blocks(len(pairs), plan.folds)]
+        runs = blocks(len(_PAIRS), plan.folds)
         results = runner.map("Thresholds", _pair_task, job, runs, needs=plan.needs)
         without = np.zeros((SHARED_PARTS, len(parts)))  # each part's inner scores of the others
-        for pair, row in zip(pairs, np.concatenate([r["scores"] for r in results]), strict=True):
+        for pair, row in zip(_PAIRS, np.concatenate([r["scores"] for r in results]), strict=True):
             without[list(pair)] += row
         controls = (row[(design.labels == 0) & (parts != p)] for p, row in enumerate(without))
         return np.array([threshold_for(own[None], specificity) for own in controls])[parts][None]
