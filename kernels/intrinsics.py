@@ -75,7 +75,8 @@ def exp(x: Scalar) -> Scalar:
 @overload(exp, jit_options={"fastmath": {"contract"}, "forceinline": True})
 def _vectorisable_exp(x):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
     single = x.bitwidth == 32
-    real, whole = (np.float32, np.int32) if single else (np.float64, np.int64)
+    real: Any = np.float32 if single else np.float64
+    whole: Any = np.int32 if single else np.int64
     bias, shift, degree = (127, 23, 7) if single else (1023, 52, 13)
     series = tuple(real(1 / math.factorial(n)) for n in range(degree, -1, -1))
     # ln 2 in two parts, the first of which multiplies by a small integer exactly.

@@ -9,6 +9,7 @@ import inspect
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
@@ -46,6 +47,23 @@ def _source_files(function: Callable[..., Any]) -> set[str]:
     return {function.__code__.co_filename}.union(*(_source_files(f) for _, f in callees(function)))
 
 
+def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    # Numba's disk cache watches only the function's own file, so name it after all that it uses.
+    files = sorted(_source_files(function) | {intrinsics.__file__, __file__})
+    stamp = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
+    named = FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = f"{function.__name__}_{stamp:08x}"
+    compiled = numba.njit(nogil=True, **options)(named)
+    with suppress(RuntimeError):  # neither the install nor the home folder can be written to
+        compiled.enable_caching()
+    return compiled
+
+
+def cpu_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a sequential loop, such as a parser's, that has no use for a GPU."""
+    return _cached(function, error_model="numpy")
+
+
 class Kernel:
     """A compiled loop over work items."""
 
@@ -58,12 +76,7 @@ class Kernel:
 
     @functools.cached_property
     def cpu(self) -> Callable[..., None]:
-        # Numba's disk cache watches only the body's own file, so name it after all that it uses.
-        files = sorted(_source_files(self.body) | {intrinsics.__file__, __file__})
-        stamp = zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
-        body = FunctionType(self.body.__code__, self.body.__globals__)
-        body.__qualname__ = f"{self.body.__name__}_{stamp:08x}"
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(body)
+        return _cached(self.body, **_OPTIONS)
 
     @functools.cached_property
     def gpu(self) -> Callable[..., None]:

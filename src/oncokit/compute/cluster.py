@@ -89,7 +89,8 @@ class DaskPool:
     ) -> Iterator[tuple[int, Arrays]]:
         threads = self.client.nthreads()
         token = self._install(shared, list(threads))
-        waiting, running = deque(tasks), {}
+        waiting = deque(tasks)
+        running: dict[Any, int] = {}
         finished: queue.SimpleQueue = queue.SimpleQueue()
         bounces: Counter[str] = Counter()
         try:

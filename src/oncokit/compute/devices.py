@@ -4,6 +4,9 @@ import functools
 import importlib.util
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from oncokit.compute.arrays import device_namespace
 from oncokit.errors import UsageError
@@ -14,6 +17,7 @@ INSTALL_GPU = (
 )
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _LEAST_MEMORY = 16 << 20
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def gpu_count() -> int:
@@ -69,7 +73,18 @@ def free_memory(device: str) -> int:
         return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
     import psutil
 
-    return psutil.virtual_memory().available
+    used = psutil.Process().memory_info().rss
+    return max(min([psutil.virtual_memory().available, *(x - used for x in _quotas())]), 1 << 26)
+
+
+def _quotas() -> Iterator[int]:
+    """The memory limits of a container or a batch job, which the machine's figure ignores."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            for group in (Path(path), *Path(path).parents):
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    yield int((_CGROUPS / controller / group.relative_to("/") / name).read_text())
 
 
 def parse_memory(size: str | int) -> int:

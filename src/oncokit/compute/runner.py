@@ -20,7 +20,7 @@ from oncokit.errors import DataError
 class Pool(Protocol):
     """Where tasks run."""
 
-    devices: Sequence[tuple[str, str]]  # each worker's kind of device, and its name
+    devices: list[tuple[str, str]]  # each worker's kind of device, and its name
 
     def run(
         self, work: Work, shared: Any, tasks: Mapping[int, Any], needs: int
@@ -127,5 +127,5 @@ def open_runner(resources: Resources, checkpoints: Path | None = None) -> Iterat
             pool = stack.enter_context(open_cluster(resources))
         else:
             pool = ThreadPool(resources)
-        store = checkpoints and stack.enter_context(closing(Checkpoints(checkpoints)))
+        store = stack.enter_context(closing(Checkpoints(checkpoints))) if checkpoints else None
         yield Runner(pool, store, resources.progress)

@@ -51,7 +51,8 @@ class Resampler:
         strata = np.where((leaders == positions) & (signs != 0), kind[codes], 4)
         sizes = np.stack([(strata == stratum).sum(axis=1) for stratum in (1, 2, 3)], axis=1)
         pools = np.argsort(strata, axis=1, kind="stable")
-        return cls(*(xp.asarray(a) for a in (seeds, pools, sizes, leaders)), unit)
+        seeds, pools, sizes, leaders = map(xp.asarray, (seeds, pools, sizes, leaders))
+        return cls(seeds, pools, sizes, leaders, unit)
 
     def draw(self, draws: range) -> Array:
         """Signed weights, (problems, draws, samples)."""

@@ -65,8 +65,8 @@ class Compositions:
         counts, features, values = zip(*(_compress(table, xp) for table in tables), strict=True)
         starts, values = _starts(xp.concatenate(counts)), xp.concatenate(values)
         runs = [starts[t * self.samples : (t + 1) * self.samples + 1] for t in range(len(tables))]
-        features = [f + np.uint32(low) for f, low in zip(features, self.edges, strict=False)]
-        self._by_sample = xp.stack(runs), xp.concatenate(features), values
+        columns = [f + np.uint32(low) for f, low in zip(features, self.edges, strict=False)]
+        self._by_sample = xp.stack(runs), xp.concatenate(columns), values
 
         # A training sample has no unseen non-zeros, so its sums are the same in every fold.
         self._sums = xp.zeros((4, 1, len(tables), self.samples))

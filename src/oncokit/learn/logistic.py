@@ -87,7 +87,7 @@ class BatchedLogistic:
             if converged.all():
                 break
             left, _ = first_true(~converged)
-            job = [take_rows(array, left) for array in (signed, state, intercept)]
+            job = take_rows(signed, left), take_rows(state, left), take_rows(intercept, left)
             form.improve(
                 *job, take_rows(margins, left), part, goal=goal, dtype=dtype, budget=budget
             )
