@@ -35,7 +35,7 @@ def linearise(signed: Array, margins: Array, pull: Array, curvature: Array) -> S
 
 @device_function
 def descend(
-    xt: Array, active: Array, count: int, notes: Array, pull: Array, curvature: Array,
+    xt: Array, active: Array, count: Scalar, notes: Array, pull: Array, curvature: Array,
     stiffness: Scalar, penalty: Scalar, goal: Scalar,
 ) -> None:  # fmt: skip
     """Minimise the quadratic model over the active features, each centred under the curvature.

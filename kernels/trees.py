@@ -47,7 +47,7 @@ def set_bits(word: Scalar) -> Scalar:
 
 @device_function
 def best_cut(
-    bins: Array, members: Array, low: int, high: int, totals: Array, min_leaf: int,
+    bins: Array, members: Array, low: Scalar, high: Scalar, totals: Array, min_leaf: int,
     histogram: Array, filled: Array,
 ) -> Scalar:  # fmt: skip
     """The purest split of members[low:high] on one feature, or NO_SPLIT.
@@ -90,8 +90,8 @@ def best_cut(
 
 @device_function
 def part(
-    values: Array, bins: Array, cut: int, members: Array, low: int, high: int,
-    thresholds: Array, node: int,
+    values: Array, bins: Array, cut: Scalar, members: Array, low: Scalar, high: Scalar,
+    thresholds: Array, node: Scalar,
 ) -> Scalar:  # fmt: skip
     """Move members up to bin `cut` first, and return where they end. The threshold lies midway."""
     largest, smallest = float64(-1e300), float64(1e300)
@@ -209,7 +209,7 @@ def grow(
 
 
 @device_function
-def child(nodes: Array, thresholds: Array, node: int, value: Scalar) -> Scalar:
+def child(nodes: Array, thresholds: Array, node: Scalar, value: Scalar) -> Scalar:
     return int64(nodes[node, 1 + int64(value > thresholds[node])])
 
 

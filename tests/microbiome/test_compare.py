@@ -176,6 +176,14 @@ def test_library_engines_agree(engine, device):
     assert gaps[["signature", "differential", "ridge", "lasso", "svm"]].to_numpy().max() < 5e-3
 
 
+@pytest.mark.slow
+def test_dask_and_a_resumed_run_give_the_same(result, tmp_path):
+    options = {"cv": "by:site", "covariates": ["age", "sex"], "out": tmp_path / "run"}
+    for again in (run(workers=2, **options), run(**options)):
+        for name in ("model_predictions", "importance", "transfer"):
+            pd.testing.assert_frame_equal(again.tables[name], result.tables[name], check_exact=True)
+
+
 @pytest.mark.parametrize("cases", [2, 3])
 def test_classes_too_small_for_inner_folds(cases):
     cohort = simulate(cases, 6, 12, 2)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from oncokit.assays.microbiome import members
-from oncokit.assays.microbiome.members import BLEND, Inputs
+from oncokit.assays.microbiome.members import Inputs
 from oncokit.assays.microbiome.profiles import abundances
 from oncokit.assays.microbiome.transforms import FoldStack, Profiles
 from oncokit.compute.arrays import Array, first_true, put_rows, take_rows, to_host
@@ -204,7 +204,7 @@ class Training(FoldStack):
                 forest = self._grow(index, rows, trees=_INNER_TREES)
                 votes[index, held] = predict_forest(forest, self._abundances[index][held])[:, 1]
         scores = self.inner_scores | {"forest": votes}
-        return members.log_odds(sum(share * scores[part] for part, share in BLEND.items()))
+        return members.log_odds(members.blended(scores.__getitem__))
 
     def _clinical(self, name: str) -> None:
         """Gaps get the training mean. Numbers are standardised, and indicators are not."""

@@ -20,7 +20,7 @@ from oncokit.assays.microbiome.training import check_bootstraps
 from oncokit.assays.microbiome.transforms import Profiles
 from oncokit.compute.resources import ComputeOptions, Resources
 from oncokit.compute.site import Arrays
-from oncokit.errors import UsageError
+from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values
 from oncokit.io.cohort import MetadataInputs, TableInputs
 from oncokit.learn.engines import choose_engine, svm_engine
@@ -34,6 +34,7 @@ from oncokit.validate.predictions import Predictions
 from oncokit.validate.study import Protocol, Study, evaluate
 from oncokit.validate.transfer import transfer
 
+MOST_SAMPLES, MOST_VALUES = 20_000, 300_000_000  # kernels and folds are held dense
 # The models that can be saved, each with its kind of file.
 KINDS = {
     "ensemble": "ensemble", "combined": "ensemble", "forest": "tree", "svm": "kernel",
@@ -86,6 +87,7 @@ def compare(
         features=features, where=where, samples_in=samples_in, rank=rank,
     )  # fmt: skip
     study, cohort = intake.study, intake.study.cohort
+    _check_size(**intake.shape)
     coding = clinical.coding_of(cohort, columns)
     values = clinical.encoded(cohort, coding)
     names = [name for name in members.LABELS if columns or name not in ("clinical", "combined")]
@@ -152,6 +154,15 @@ def _columns(covariates: str | Sequence[str], label: str, model: str) -> list[st
     if label in columns:
         raise UsageError(f"--covariates: '{label}' is the label.")
     return columns
+
+
+def _check_size(samples: int, features: int) -> None:
+    if samples > MOST_SAMPLES or samples * features > MOST_VALUES:
+        raise DataError(
+            f"{samples:,} samples × {features:,} features is past the limit of compare "
+            f"({MOST_SAMPLES:,} samples, and {MOST_VALUES:,} values). Narrow them with --features "
+            "or --where, or run signature."
+        )
 
 
 def _gathered(study: Study, summaries: Sequence[Arrays], name: str) -> np.ndarray:

@@ -1,7 +1,8 @@
 """The models that `compare` knows, and how each scores samples from its plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.special import expit, logit
@@ -44,6 +45,11 @@ def ingredients(name: str) -> tuple[str, ...]:
     return (name, *parts.get(name, ()))
 
 
+def blended(of: Callable[[str], np.ndarray]) -> np.ndarray:
+    """The ensemble's weighted mean of something that each of its parts has."""
+    return reduce(np.add, (share * of(part) for part, share in BLEND.items()))
+
+
 def log_odds(probability: np.ndarray) -> np.ndarray:
     return logit(np.clip(probability, 1e-3, 1 - 1e-3))
 
@@ -57,7 +63,7 @@ def probability(name: str, arrays: Arrays, inputs: Inputs) -> np.ndarray:
     if name == "svm":
         return kernel_probabilities(arrays, inputs.x / arrays["feature_scale"])[:, 1]
     if name == "ensemble":
-        return sum(share * probability(part, arrays, inputs) for part, share in BLEND.items())
+        return blended(lambda part: probability(part, arrays, inputs))
     columns = inputs.covariates
     if name == "combined":
         columns = np.column_stack([columns, log_odds(probability("ensemble", arrays, inputs))])
@@ -76,9 +82,7 @@ def contributions(name: str, arrays: Arrays, inputs: Inputs, donors: np.ndarray)
     Trees take its value from the training abundances `donors`, and linear models its mean.
     """
     if name == "ensemble":
-        return sum(
-            share * contributions(part, arrays, inputs, donors) for part, share in BLEND.items()
-        )
+        return blended(lambda part: contributions(part, arrays, inputs, donors))
     if name == "forest":
         return forest_contributions(arrays, inputs.abundances, donors)
     margins = linear_margins(arrays, inputs.x, f"{name}_")[:, None]
