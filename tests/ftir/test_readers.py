@@ -146,6 +146,7 @@ def test_tables_as_people_save_them(tmp_path):
         clean.add_prefix("X").rename_axis(None).to_csv(),
         clean.add_suffix(" cm-1").to_csv(),
         clean.T.rename_axis("Wavenumber").to_csv(),
+        clean.T.assign(**{"Wavenumber (cm-1)": AXIS}).to_csv(index=False),
     ]
     for text in texts:
         (tmp_path / "t.csv").write_text(text)

@@ -134,12 +134,23 @@ def from_sheet(sheet: Sheet) -> Cube:
     """Spectra in rows, under wavenumbers; or in columns, beside them."""
     header = list(sheet.header)
     axis = {j: value for j, name in enumerate(header) if (value := _wavenumber(name))}
-    beside = re.match(r"wavenum|cm1", letters(header[0])) or (0 in axis and _first_axis(sheet))
-    if beside or len(axis) < max(3, len(header) // 2):
-        return _from_columns(sheet)
     others = [j for j in range(len(header)) if j not in axis]
-    if odd := [header[j] for j in others if min(axis) < j < max(axis) and header[j][:1].isdigit()]:
-        raise DataError(f"{sheet.source}: {listed(odd)} in the header is not a wavenumber.")
+    odd = [header[j] for j in others if re.fullmatch(r"\d[\d.,\s]*", header[j])]
+    wide = len(axis) > 2 and len(axis) + len(odd) >= len(header) / 2
+    if (not wide or 0 in axis or any(map(_names_axis, header))) and (beside := _axis_column(sheet)):
+        return _from_columns(sheet, *beside)
+    if not wide:
+        raise DataError(
+            f"{sheet.source} has no wavenumbers, either as its header or as its first column. The "
+            f"header is {listed(header, 4)}. Name each column of absorbances by its wavenumber, as "
+            "in 1650.2."
+        )
+    if odd:
+        raise DataError(
+            f"{sheet.source}: {listed(odd, 3)} in the header is not a wavenumber. Write each as in "
+            "1650.2, with no thousands separator; if the spectra are in columns, call the first "
+            "column 'wavenumber'."
+        )
     names, columns = [header[j] for j in others], sheet.columns(others)
     if names == ["", ""]:  # the XYZ format of maps
         names = ["x", "y"]
@@ -151,25 +162,30 @@ def from_sheet(sheet: Sheet) -> Cube:
     return replace(cube, annotations=frame.reset_index(drop=True))
 
 
-def _first_axis(sheet: Sheet) -> tuple[int, list[float]] | None:
-    """The column that holds wavenumbers, with them: the first, or the one after a row index."""
-    for first, cells in enumerate(sheet.columns(range(min(len(sheet.header) - 1, 2)))):
+def _names_axis(name: str) -> bool:
+    return re.fullmatch(r"wavenumbers?(cm1|1cm)?|cm1", letters(name)) is not None
+
+
+def _axis_column(sheet: Sheet) -> tuple[int, list[float]] | None:
+    """The column of wavenumbers, and them: one so named, the first, or one after a row index."""
+    named = [j for j, name in enumerate(sheet.header) if _names_axis(name)][:1]
+    columns = named or list(range(min(len(sheet.header) - 1, 2)))
+    for column, cells in zip(columns, sheet.columns(columns), strict=True):
         axis = [_wavenumber(cell) or np.nan for cell in cells]
-        if is_axis(np.array(axis)):
-            return first, axis
+        if named and np.isnan(axis).any():
+            raise DataError(
+                f"{sheet.source}: '{cells[np.isnan(axis).argmax()]}' under "
+                f"'{sheet.header[column]}' is not a wavenumber. Write each as in 1650.2."
+            )
+        if named or is_axis(np.array(axis)):
+            return column, axis
     return None
 
 
-def _from_columns(sheet: Sheet) -> Cube:
-    if not (found := _first_axis(sheet)):
-        raise DataError(
-            f"{sheet.source} has no wavenumbers, either as its header or as its first column. The "
-            f"header is {listed(sheet.header, 4)}. Name each column of absorbances by its "
-            "wavenumber, as in 1650.2."
-        )
-    first, axis = found
-    values = _numbers(sheet, list(range(first + 1, len(sheet.header))))
-    top, names = _wavenumber(sheet.header[first]), list(sheet.header[first + 1 :])
+def _from_columns(sheet: Sheet, column: int, axis: list[float]) -> Cube:
+    kept = [j for j, name in enumerate(sheet.header) if j > column or (j < column and name)]
+    values, names = _numbers(sheet, kept), [sheet.header[j] for j in kept]
+    top = _wavenumber(sheet.header[column])
     if top and not any(map(is_text, names)):  # no header at all
         row = [float(name.replace(",", ".") or "nan") for name in names]
         return listed_spectra(sheet.source, np.vstack([row, values]).T, [top, *axis])

@@ -107,8 +107,8 @@ def describe_spectra(
     """The spectra as a cohort with no tables, and where each is among all the cubes' spectra."""
     if (values := sum(int(np.prod(cube.store.shape)) for cube in cubes)) > MOST_VALUES:
         raise DataError(
-            f"{listed(cube.source for cube in cubes)}: {values:,} values are past the limit for "
-            f"a list of spectra, {MOST_VALUES:,}. Use oncokit ftir map, or a sample sheet."
+            f"{listed(cube.source for cube in cubes)}: {values:,} values are past the limit "
+            f"for a list of spectra, {MOST_VALUES:,}. Use oncokit ftir map, or a sample sheet."
         )
     frames = [_annotations(cube, id, alone=len(cubes) == 1) for cube in cubes]
     frame = pd.concat(frames).astype(pd.StringDtype("python"))

@@ -55,7 +55,10 @@ def importance_figure(axis: np.ndarray, leading: np.ndarray, names: Sequence[str
         bands, counts = np.unique(leading[k], return_counts=True)
         axes.vlines(axis[bands], k + 0.45, k + 0.45 - 0.8 * counts / most, HUES[k], linewidth=1.6)
         peak = axis[bands[counts.argmax()]]
-        axes.annotate(f"{peak:.0f}", (peak, k - 0.2), (4, 0), textcoords="offset points", size=7)
+        top = k + 0.45 - 0.8 * counts.max() / most
+        axes.text(
+            peak - 6, top, f"{peak:.0f}", size=7, va="center" if counts.max() > 3 else "bottom"
+        )
     cv.name_rows(axes, labels)
     scale = axes.secondary_yaxis("right")
     scale.set_ticks([0.45, 0.45 - 0.8], ["0", f"{most} metrics"], size=7)
@@ -86,9 +89,9 @@ def auc_figure(
         axes.plot(*axis[leading[k, 0]], "o", markersize=8, fillstyle="none", color="#ff3b30")
         axes.set(xlim=ends[::-1], ylim=ends, xlabel="Numerator (cm⁻¹)")
         axes.set_ylabel("" if k % _ACROSS else "Denominator (cm⁻¹)")
-        axes.tick_params(labelsize=7, pad=1.5, length=2)
+        axes.tick_params(labelsize=6.5, pad=1.5, length=2)
         for each in (axes.xaxis, axes.yaxis):
-            each.set_major_locator(MaxNLocator(3, steps=[1, 2, 3, 4, 5, 10]))
+            each.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         _title(axes, names[k])
     bar = cv.panel(figure, 0.52 + 1.66 * (len(names) % _ACROSS), 0.46, 0.12, 1.25)
     figure.colorbar(image, bar, extend="min", ticks=[0.5, 0.75, 1])

@@ -159,7 +159,7 @@ def _study(
             raise UsageError(
                 "Nothing says which spectra come from one patient or image, and spectra of one "
                 "specimen on both sides of a split would inflate every figure. Name that column "
-                f"with --group (there are {listed(cohort.annotations.columns)}), or give --group "
+                f"with --group (from {listed(cohort.annotations.columns)}), or give --group "
                 "none for the paper's pooled protocol."
             )
         cohort = cohort.with_notes(
