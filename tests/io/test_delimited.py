@@ -36,13 +36,17 @@ SAME = {
     "spaces": "id , f1 , f2\nA\xa0, 1.5 , 0\n B , 2e1 , 3",
     "ids last": "f1,f2,id\n1.5,0,A\n20,3,B\n",
     "feature names last": "B,A,name\n20,1.5,f1\n3,0,f2\n",
+    "orange": "id,f1,f2\ns,c,c\nmeta\nA,1.5,0\nB,20,3\n",
+    "quoted lines": 'id,f1,f2\n"A",1.5,"0"\n"B\n",20,3\n',
     "totals": "id,f1,f2,Total\nA,1.5,0,1.5\nB,20,3,23\nTotal,21.5,3,24.5\n",
 }
 
 
 @pytest.mark.parametrize("name", ["t.txt", "t.csv.gz"])
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
-def test_spellings_of_one_table(write, text, name):
+def test_spellings_of_one_table(write, monkeypatch, text, name):
+    # One name goes through the compiled parser, and the other through the general one.
+    monkeypatch.setattr(delimited, "sys", mock.Mock(modules=["numba"] * (name == "t.txt")))
     (table,) = load_cohort(write(text, name), metadata=METADATA).tables
     assert (table.name, table.samples, table.features) == ("t", ("A", "B"), ("f1", "f2"))
     assert table.values.tolist() == [[1.5, 0], [20, 3]]

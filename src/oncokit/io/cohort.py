@@ -145,8 +145,8 @@ def _extract_all(
     undecided: dict[str, Sheet] = {}
     for name, source in sorted(sources.items(), key=lambda item: isinstance(item[1], Dataset)):
         if isinstance(source, Dataset):
-            others = {sample for item in done.values() for sample in item.table.samples}
-            done[name] = from_dataset(source, name, hints, known_ids or others)
+            seen = {sample for item in done.values() for sample in item.table.samples}
+            done[name] = from_dataset(source, name, hints, known_ids or seen)
             continue
         sheet = _with_an_id(source, name, hints)
         try:

@@ -62,7 +62,7 @@ class DelimitedSheet:
 
         def plain(rows: np.ndarray, out: np.ndarray) -> bool:
             split = (line.split(lines.separator) for line in lines.take(rows))
-            out.flat = general([cells[j] for cells in split for j in indices])
+            out[:] = general([cells[j] for cells in split for j in indices]).reshape(out.shape)
             return True
 
         def compiled(rows: np.ndarray, out: np.ndarray) -> bool:
@@ -84,17 +84,16 @@ class DelimitedSheet:
         lines, separator = self.lines, self.lines.separator
         edge, after = re.escape(separator), len(self.header) - 1 - last
 
+        @functools.cache
+        def holding(mark: str) -> Sequence[int]:
+            return lines.holding(mark, skip_first=first > 0) if mark else range(len(lines))
+
         def spans(mark: str) -> Iterator[tuple[int, str]]:
-            """The wanted cells of the lines that hold `mark`."""
-            index = 0
-            while index < len(lines):
-                if (at := lines.data.find(mark.encode(), lines.starts[index])) < 0:
-                    return
-                if at > lines.ends[index] and (index := lines.ends.searchsorted(at)) == len(lines):
-                    return
-                span = lines[index].split(separator, first)[-1]
-                yield index, span.rsplit(separator, after)[0] if after else span
-                index += 1
+            """The wanted cells of the lines that may hold `mark`. The first often settles it."""
+            for part in (lambda: [0], lambda: holding(mark)):
+                for index in part():
+                    span = lines[index].split(separator, first)[-1]
+                    yield index, span.rsplit(separator, after)[0] if after else span
 
         def find(mark: str, pattern: str) -> tuple[int, str] | None:
             cell = re.compile(rf"(?:^|{edge}) *([+-]?(?:{pattern})) *(?={edge}|$)")
@@ -106,13 +105,11 @@ class DelimitedSheet:
             return find(mark, rf"{not_grouped}\d*[{mark}]\d+(?:[eE][+-]?\d+)?")
 
         comma = fraction(",", certain=False) if separator != "," else None
-        point = fraction(".", certain=False)
+        point = fraction(".", certain=False) if comma or not self.typed else None
         doubt = None
         if comma and point:
             doubt = point if fraction(",", certain=True) else comma
-        elif (comma or (point and not self.typed)) and not fraction(
-            "," if comma else ".", certain=True
-        ):
+        elif (comma or point) and not fraction("," if comma else ".", certain=True):
             # Grouped counts stand beside whole numbers that are too small to be grouped.
             grouped = find("", r"[1-9]\d{0,2}") and not find("", r"\d{4,}")
             if grouped or (comma and not self.decimal_comma):
@@ -175,7 +172,8 @@ def _rows_below(lines: Lines, header: int, width: int) -> Lines:
     keep = np.ones(len(rows), bool)
     same_length = rows.ends - rows.starts == len(title.encode())
     first = rows.first_bytes()
-    for index in np.flatnonzero((first == ord("#")) | (same_length & (first == title.encode()[0]))):
+    doubtful = (first == ord("#")) | (same_length & (first == title.encode()[0]))
+    for index in np.flatnonzero(doubtful).tolist():
         line = rows[index]
         keep[index] = line != title and not (line[0] == "#" and _is_comment(rows, index, width))
     if len(rows) > 1 and rows[1].startswith("CDE_ID:"):
@@ -242,12 +240,5 @@ def _without_empty_columns(sheet: DelimitedSheet) -> DelimitedSheet:
     empty = {j for j, cells in zip(unnamed, sheet.columns(unnamed), strict=True) if not any(cells)}
     if not empty:
         return sheet
-    separator = sheet.lines.separator
-
-    def kept(cells: Sequence[str]) -> list[str]:
-        return [cell for j, cell in enumerate(cells) if j not in empty]
-
-    rows = [separator.join(kept(line.split(separator))).encode() + b"\n" for line in sheet.lines]
-    edges = np.cumsum([0, *map(len, rows)])
-    lines = replace(sheet.lines, data=b"".join(rows), starts=edges[:-1], ends=edges[1:] - 1)
-    return replace(sheet, header=kept(sheet.header), lines=lines)
+    header = [name for j, name in enumerate(sheet.header) if j not in empty]
+    return replace(sheet, header=header, lines=sheet.lines.without_columns(empty))

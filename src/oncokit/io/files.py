@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from isal import igzip, isal_zlib
 
@@ -17,6 +18,7 @@ MAX_BYTES = 2 << 30
 
 PathLike = str | os.PathLike[str]
 
+_DAMAGED: Any = isal_zlib.error
 _GZIP = b"\x1f\x8b"
 
 
@@ -78,7 +80,7 @@ def read_start(path: Path, size: int) -> bytes:
         with path.open("rb") as stream:
             data = stream.read(size)
         return isal_zlib.decompressobj(31).decompress(data, size) if data[:2] == _GZIP else data
-    except (OSError, isal_zlib.error) as error:
+    except (OSError, _DAMAGED) as error:
         raise DataError(f"Cannot read {path}: {error}. Replace or remove it.") from error
 
 
@@ -102,7 +104,7 @@ def _unzipped(data: bytes, most: int, source: Source) -> bytes:
     try:
         with igzip.IGzipFile(fileobj=io.BytesIO(data)) as stream:
             return stream.read(most)
-    except (OSError, EOFError, isal_zlib.error) as error:
+    except (OSError, EOFError, _DAMAGED) as error:
         raise DataError(
             f"{source} is a truncated or damaged gzip file ({error}). Copy or download it again."
         ) from error

@@ -62,7 +62,8 @@ def open_file(source: Source, *, role: str = "table") -> tuple[Content, str, lis
     """
     file, part = split_part(source)
     data, checksum = read_bytes(file)
-    name, notes, typed = str(source), [], False
+    name, typed = str(source), False
+    notes: list[str] = []
     binary = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, _ARROW, hdf5.MAGIC))
     if isinstance(source, Upload) and source.text_only and (binary or _is_json(data)):
         raise DataError(f"{name} is not delimited text. Save it as tab- or comma-separated text.")

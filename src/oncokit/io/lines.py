@@ -4,8 +4,9 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -32,6 +33,7 @@ class Lines:
     ends: np.ndarray
     numbers: np.ndarray
     widths: np.ndarray  # cells
+    marks: np.ndarray  # a bit for each byte of `data`, set at separators
     semicolons: bool
 
     def __len__(self) -> int:
@@ -54,24 +56,46 @@ class Lines:
     def cells(self, index: int) -> list[str]:
         return tidy(self[index].split(self.separator))
 
+    @cached_property
+    def first_ends(self) -> np.ndarray:
+        """Where each line's first cell ends: at the lowest of the next 64 separator bits."""
+        word, bit = self.starts >> 6, (self.starts & 63).astype(np.uint64)
+        window = self.marks[word] >> bit | self.marks[word + 1] << (64 - bit)
+        ends = self.starts + np.bitwise_count(~window & (window - 1))
+        far = np.flatnonzero((window == 0) & (self.widths > 1))
+        ends[far] = [self.data.index(ord(self.separator), at) for at in ends[far].tolist()]
+        return np.where(self.widths > 1, ends, self.ends)
+
+    def holding(self, character: str, *, skip_first: bool) -> list[int]:
+        """The lines that have this character, in any cell or in any but the first."""
+        if character.encode() not in self.data:
+            return []
+        words = _bits(np.frombuffer(self.data, np.uint8), ord(character))
+        edges = np.stack([self.first_ends if skip_first else self.starts, self.ends])
+        return np.flatnonzero(np.not_equal(*_count_before(words, edges))).tolist()
+
+    def without_columns(self, columns: Collection[int]) -> "Lines":
+        rows = (
+            [c for j, c in enumerate(line.split(self.separator)) if j not in columns]
+            for line in self
+        )
+        data = "".join(self.separator.join(cells) + "\n" for cells in rows).encode()
+        return replace(_indexed(data, self.separator, self.semicolons), numbers=self.numbers)
+
     def first_cells(self) -> list[str]:
         """As `cells(i)[0]` for every line, but with no Python loop over them."""
-        data, stop = np.frombuffer(self.data, np.uint8), ord(self.separator)
-        ends, open_rows = self.starts.copy(), np.arange(len(self))
-        for _ in range(24):  # most names are short
-            byte = data[ends[open_rows]]
-            open_rows = open_rows[(byte != stop) & (byte != _NEWLINE)]
-            ends[open_rows] += 1
-            if len(open_rows) < 200:
-                break
-        spans = zip(ends[open_rows].tolist(), self.ends[open_rows].tolist(), strict=True)
-        found = np.array([self.data.find(stop, start, end) for start, end in spans], np.intp)
-        ends[open_rows] = np.where(found < 0, self.ends[open_rows], found)
+        data, ends = np.frombuffer(self.data, np.uint8), self.first_ends
         lengths = ends - self.starts + 1
         edges = np.cumsum(lengths)
         joined = data[np.repeat(ends + 1 - edges, lengths) + np.arange(lengths.sum())]
         joined[edges - 1] = _NEWLINE
-        return tidy(joined.tobytes().decode().split("\n")[:-1])
+        text = joined.tobytes().decode()
+        cells = text.split("\n")[:-1]
+        return (
+            tidy(cells)
+            if " " in text or "'" in text or "\t" in text or not text.isascii()
+            else cells
+        )
 
 
 def tidy(cells: Sequence[str]) -> list[str]:
@@ -101,24 +125,28 @@ def split_lines(content: bytes | str, source: str, separator: str | None = None)
     if b'"' in data:
         data = _plainly_unquoted(data, separator) or _unquoted(data, separator, source)
         separator = _UNIT
-    array = np.frombuffer(data, np.uint8)
-    ends = _positions(array, _NEWLINE)
-    starts = np.concatenate([[0], ends[:-1] + 1])
-    widths = 1 + np.diff(_count_before(array, ord(separator), ends), prepend=0)
-    lines = Lines(data, separator, starts, ends, np.arange(len(ends)) + 1, widths, semicolons)
-    keep = ends - starts >= widths
+    lines = _indexed(data, separator, semicolons)
+    keep = lines.ends - lines.starts >= lines.widths
     filled = re.compile(rf"[^\s{re.escape(separator)}]").search
     first = lines.first_bytes()
     for index in np.flatnonzero(keep & ((first <= ord(" ")) | (first == ord(separator)))).tolist():
         keep[index] = filled(lines[index]) is not None
     if not keep.any():
         raise DataError(f"{source} has only empty cells. Check that the export finished.")
-    return lines.take(keep)
+    return lines if keep.all() else lines.take(keep)
+
+
+def _indexed(data: bytes, separator: str, semicolons: bool) -> Lines:
+    array = np.frombuffer(data, np.uint8)
+    ends, marks = _positions(array, _NEWLINE), _bits(array, ord(separator))
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    widths = 1 + np.diff(_count_before(marks, ends), prepend=0)
+    return Lines(data, separator, starts, ends, np.arange(len(ends)) + 1, widths, marks, semicolons)
 
 
 def _bits(array: np.ndarray, byte: int) -> np.ndarray:
     """A bit for each position that holds `byte`, in 64-bit words."""
-    words, step = np.zeros(len(array) // 64 + 1, "<u8"), 1 << 18
+    words, step = np.zeros(len(array) // 64 + 2, "<u8"), 1 << 18
     for start in range(0, len(array), step):
         packed = np.packbits(array[start : start + step] == byte, bitorder="little")
         words.view(np.uint8)[start // 8 :][: len(packed)] = packed
@@ -131,8 +159,7 @@ def _positions(array: np.ndarray, byte: int) -> np.ndarray:
     return np.concatenate([np.flatnonzero(array[at : at + step] == byte) + at for at in starts])
 
 
-def _count_before(array: np.ndarray, byte: int, positions: np.ndarray) -> np.ndarray:
-    words = _bits(array, byte)
+def _count_before(words: np.ndarray, positions: np.ndarray) -> np.ndarray:
     totals = np.cumsum(np.bitwise_count(words), dtype=np.int64)
     word, bit = positions >> 6, (positions & 63).astype(np.uint64)
     return totals[word] - np.bitwise_count(words[word] >> bit)
@@ -140,22 +167,25 @@ def _count_before(array: np.ndarray, byte: int, positions: np.ndarray) -> np.nda
 
 def usual_width(widths: Sequence[int]) -> int:
     """The commonest width above one, and of equally common ones the latest: titles come first."""
+    if len(set(widths)) == 1:
+        return widths[0]
     common = Counter(width for width in reversed(widths) if width > 1).most_common(1)
     return common[0][0] if common else 1
 
 
 def opening_lines(data: bytes) -> Iterator[str]:
     """The lines that are not blank, one at a time, from the last of any opening comments."""
-    start, comment = 0, []
+    comment: list[str] = []
+    start, opening = 0, True
     while start < len(data):
         end = data.find(b"\n", start) % (len(data) + 1)
         line, start = data[start:end].decode(errors="replace"), end + 1
-        if comment is not None and line.startswith("#"):
+        if opening and line.startswith("#"):
             comment = [line]
         elif line and not line.isspace():
-            yield from [*(comment or ()), line]
-            comment = None  # type: ignore[assignment]
-    yield from comment or ()
+            yield from [*comment, line]
+            comment, opening = [], False
+    yield from comment
 
 
 def _find_separator(data: bytes, source: str) -> str:
@@ -194,7 +224,9 @@ def _plainly_unquoted(data: bytes, separator: str) -> bytes | None:
     opens, closes = quotes[::2], quotes[1::2]
     if len(quotes) % 2 or not np.isin(array[np.append(opens - 1, closes + 1)], edges).all():
         return None
-    separators, newlines = (np.diff(_count_before(array, byte, quotes))[::2] for byte in edges)
+    separators, newlines = (
+        np.diff(_count_before(_bits(array, byte), quotes))[::2] for byte in edges
+    )
     if newlines.any():
         return None
     out = bytearray(data.replace(separator.encode(), _UNIT.encode()))

@@ -169,7 +169,9 @@ def _check_files(
     owners: dict[object, str] = {}
     for sample, *cells in annotations[list(roles)].itertuples():
         files = {r: Path(c).resolve() for r, c in zip(roles, cells, strict=True) if pd.notna(c)}
-        uses = [(path,) for role, path in files.items() if role not in _SHAREABLE]
+        uses: list[tuple[Path, ...]] = [
+            (path,) for role, path in files.items() if role not in _SHAREABLE
+        ]
         for use in uses or [tuple(files.values())]:
             if use in owners:
                 raise DataError(

@@ -32,7 +32,7 @@ def _run(data: np.ndarray, at: np.uint64, digits: np.uint64) -> tuple[np.uint64,
 
 
 @numba.njit
-def _scaled(digits: np.uint64, power: int, tens: np.ndarray) -> float:
+def _scaled(digits: np.uint64, power: np.int64, tens: np.ndarray) -> float:
     """digits × 10^power, correctly rounded; infinity where that is too close to call.
 
     Dekker's product gives about 100 bits, which settle all but near ties.
@@ -81,7 +81,7 @@ def scan(
             if negative:
                 at, digits = _run(data, at + _ONE, digits)
             seen = np.int64(at - begin) - negative
-            length, power = seen - (seen == 1 and digits == 0), 0  # `length` digits count
+            length, power = seen - (seen == 1 and digits == 0), np.int64(0)  # `length` digits count
             if data[at] == mark:
                 at += _ONE
                 point = at

@@ -75,7 +75,7 @@ class Contrast:
         return sums / xp.asarray(sizes)
 
     def centred(self, values: Array) -> Array:
-        """(features, units), less each block's level: what is left once the classes are allowed for."""
+        """(features, units), less each block's level, which is that of its controls."""
         xp, count = namespace(values), self.blocks.max() + 1
         members = self.blocks[:, None] == np.arange(count)
         effects = (values @ xp.asarray(self.weights))[:, None] * xp.asarray(self.labels)

@@ -225,7 +225,7 @@ def _frames(found: Sequence[Findings]) -> dict[str, pd.DataFrame]:
 
 def _metrics(found: Sequence[Findings]) -> dict[str, Estimate]:
     """With several tables, each name ends in `:` and the table's."""
-    metrics = {}
+    metrics: dict[str, Estimate] = {}
     for each in found:
         values = {f"permanova_{name}": value for name, value in each.permanova.items()}
         values["differential_features"] = int(each.differential["significant"].sum())

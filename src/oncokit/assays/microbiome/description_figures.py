@@ -1,6 +1,7 @@
 """A description's figures: diversity, ordination, bubbles, the heat map and LEfSe's bars."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +13,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from oncokit.report import canvas as cv
-from oncokit.report.labels import distinct, fit, fit_lineage, width
+from oncokit.report.labels import distinct, fit, width
 
 _ROW = 0.145  # inches
 _NAME_ROOM = 2.9
 _BUBBLE_ROWS = 44
-_BARS = 30
 _MAPPED_SAMPLES = 1000
 _FAMILY_COLOURS = ("#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442", "#444444")
 _UNPLACED = "Unassigned"
@@ -31,7 +31,7 @@ def _names(classes: Sequence[str], room: float = 1.3) -> list[str]:
 
 
 def _features(names: Sequence[str], room: float = _NAME_ROOM) -> list[str]:
-    return distinct(fit_lineage(name, room) for name in names)
+    return distinct(fit(name, room) for name in names)
 
 
 @cv.styled()
@@ -68,7 +68,7 @@ def pcoa_figure(
     turn, handles = np.linspace(0, 2 * np.pi, 80), []
     for kind in (0, 1):
         own = points[labels == kind]
-        handles.append(cv.dots(axes, *own.T, kind))
+        handles.append(cv.dots(axes, own[:, 0], own[:, 1], kind))
         variances, directions = np.linalg.eigh(np.cov(own.T))
         ring = 2 * np.sqrt(np.abs(variances)) * np.column_stack([np.cos(turn), np.sin(turn)])
         axes.plot(*(ring @ directions.T + own.mean(axis=0)).T, color=cv.COLOURS[kind], lw=0.8)
@@ -109,7 +109,8 @@ def bubble_figure(
         lines.itertuples(index=False, name=None),
         key=lambda key: [(n == _UNPLACED, n.lower()) for n in key],
     )
-    names, headings, places = [], [], {}
+    names: list[str] = []
+    headings, places = [], {}
     for index, key in enumerate(
         order if heading or row else lines.itertuples(index=False, name=None)
     ):
@@ -117,7 +118,7 @@ def bubble_figure(
             headings.append(len(names))
             names.append(fit(key[0], _NAME_ROOM))
         places[key] = len(names)
-        names.append(fit_lineage(key[1], _NAME_ROOM))
+        names.append(fit(key[1], _NAME_ROOM))
     y = np.array([places.get(key, -1) for key in keys.itertuples(index=False, name=None)])
     x, q = (chosen[name].to_numpy()[y >= 0] for name in ("mean_difference", "q_value"))
     strength = -np.log10(np.maximum(q, 1e-300))
@@ -144,8 +145,7 @@ def bubble_figure(
 
 
 @cv.styled()
-def lefse_figure(large: pd.DataFrame, classes: Sequence[str]) -> tuple[Figure, int]:
-    top = large.loc[large["lda_score"].abs().nlargest(_BARS).index]
+def lefse_figure(top: pd.DataFrame, classes: Sequence[str]) -> Figure:
     top = top.sort_values("lda_score", ascending=False, kind="stable")
     scores = top["lda_score"].to_numpy()
     figure, axes = _named_rows(_features(top["feature"].tolist()))
@@ -158,7 +158,7 @@ def lefse_figure(large: pd.DataFrame, classes: Sequence[str]) -> tuple[Figure, i
     axes.set_xlabel("LDA score (log 10)")
     handles = [Patch(color=colour) for colour in (cv.CONTROL, cv.CASE)]
     cv.legend(figure, handles, [f"Higher in {name}" for name in _names(classes)])
-    return figure, len(top)
+    return figure
 
 
 @cv.styled()
@@ -191,7 +191,7 @@ def heat_map(
     columns = _tree(_bare(figure, left, base + height + 0.15, across, 0.45), values.T)
     reach = float(np.quantile(np.abs(values), 0.98)) or 1.0
     axes = _bare(figure, left, base, across, height)
-    look = {"aspect": "auto", "interpolation": "none"}
+    look: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
     axes.imshow(values[np.ix_(rows, columns)], _SHADES, vmin=-reach, vmax=reach, **look)
     for place, row in enumerate(rows):
         at = 1 + (0.05 + 0.12 * (strip is not None)) / across, place

@@ -9,7 +9,7 @@ import pandas as pd
 
 from oncokit.assays.microbiome.community import ALPHA
 from oncokit.assays.microbiome.contrast import Contrast
-from oncokit.assays.microbiome.families import KEGG, grouping
+from oncokit.assays.microbiome.families import KEGG, grouping, short_name
 from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups
 from oncokit.io.spelling import counted, letters, listed
@@ -27,6 +27,7 @@ INDICES = {
 _UNITS = {"clr": "CLR value", "log": "log value", "none": "value"}
 _BATCHES = ("study", "studyid", "studyname", "batch", "cohort", "dataset", "plate", "run", "centre")
 _LISTED = 15
+_BARS = 30
 _LEAST_SCORE = 2  # LEfSe's own threshold
 
 
@@ -53,6 +54,10 @@ class Setup:
     def within(self) -> str:
         adjust = self.settings["adjust"]
         return f" within each {' and '.join(adjust)}" if adjust else ""
+
+    @property
+    def test(self) -> str:
+        return f"van Elteren's test{self.within}" if self.within else "the Mann-Whitney test"
 
     @property
     def rule(self) -> str:
@@ -87,19 +92,16 @@ def opening(setup: Setup, found: Sequence["Findings"]) -> str:
 
 
 def notes(setup: Setup) -> list[str]:
-    contrast, found = setup.contrast, []
+    contrast, group, found = setup.contrast, setup.settings["group"], []
     if setup.averages:
         found.append(
-            f"Samples of one class that share a value of '{setup.settings['group']}' are averaged "
+            f"Samples of one class that share a value of '{group}' are averaged "
             f"before any test ({len(contrast.units):,} samples give {len(contrast.labels):,} "
             "values); --group none turns this off."
         )
-    elif group := setup.settings["group"]:
-        if (
-            group not in setup.settings["adjust"]
-            and setup.cohort.annotations[group].dropna().duplicated().any()
-        ):
-            found.append(f"To compare samples within each '{group}', add --adjust {group}.")
+    elif group and group not in setup.settings["adjust"]:
+        repeats = setup.cohort.annotations[group].dropna().duplicated().any()
+        found += [f"To compare samples within each '{group}', add --adjust {group}."] * int(repeats)
     for name in setup.settings["adjust"]:
         if gaps := int(setup.cohort.annotations[name].isna().sum()):
             found.append(
@@ -123,7 +125,7 @@ def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
             )
         stored = table.values.data if table.is_sparse else table.values
         depth = np.asarray(table.values.sum(axis=1)).ravel()
-        if depth.max() > 1.1 * depth.min() and (stored == np.rint(stored)).all():
+        if depth.max() > 1.1 * depth.min() and np.array_equal(stored, np.rint(stored)):
             p = setup.contrast.test(setup.contrast.averaged(depth[None])).p[0]
             if p < ALPHA:
                 control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
@@ -153,12 +155,12 @@ def _design_warnings(setup: Setup) -> Iterator[str]:
             "be too small."
         )
     for name, column in setup.cohort.annotations.items():
-        if not adjust and letters(name) in _BATCHES and name != setup.settings["label"]:
-            if 1 < column.nunique() <= len(column) / 4:
-                yield (
-                    f"The samples come from {column.nunique()} levels of '{name}', whose "
-                    f"differences can hide or mimic the classes'. Add --adjust {name}."
-                )
+        suspect = not adjust and letters(name) in _BATCHES and name != setup.settings["label"]
+        if suspect and 1 < column.nunique() <= len(column) / 4:
+            yield (
+                f"The samples come from {column.nunique()} levels of '{name}', whose differences "
+                f"can hide or mimic the classes'. Add --adjust {name}."
+            )
 
 
 def sections(setup: Setup, found: Sequence["Findings"]) -> list["Section"]:
@@ -178,7 +180,6 @@ def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
     from oncokit.assays.microbiome import description_figures as figures
     from oncokit.report.frame import Plot, Table
 
-    test = f"van Elteren's test{setup.within}" if setup.within else "the Mann-Whitney test"
     if len(found.tests):
         p = dict(zip(found.tests["index"], found.tests["p_value"], strict=True))
         panels = [
@@ -187,7 +188,7 @@ def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
         yield Plot(
             f"{found.name} diversity",
             figures.diversity_figure(panels, setup.labels, setup.classes),
-            f"Diversity within each sample, with medians and quartiles. p is from {test}.",
+            f"Diversity within each sample, with medians and quartiles. p is from {setup.test}.",
         )
     points = found.samples[["pcoa_1", "pcoa_2"]].to_numpy()
     yield Plot(
@@ -218,76 +219,80 @@ def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
 
 def _by_feature(setup: Setup, found: "Findings") -> Iterator["Block"]:
     from oncokit.assays.microbiome import description_figures as figures
-    from oncokit.report.frame import Paragraph, Plot, Table
-    from oncokit.report.labels import fit_lineage
+    from oncokit.report.frame import Paragraph, Plot
 
-    frame, (control, case) = found.differential, setup.classes
-    chosen, unit = frame[frame["significant"]], _UNITS[setup.settings["transform"]]
+    def named(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(feature=[short_name(f, setup.cohort.lineages) for f in rows["feature"]])
+
+    frame, classes = found.differential, setup.classes
+    chosen, unit = named(frame[frame["significant"]]), _UNITS[setup.settings["transform"]]
     headings, rows = grouping(frame)
     if len(chosen):
-        figure, shown = figures.bubble_figure(chosen, headings, rows, setup.classes, unit)
-        by = " and ".join(
-            name.replace("_", " ").replace("kegg", "KEGG") for name in (rows, headings) if name
-        )
-        yield Plot(
-            f"{found.name} differential", figure,
-            f"Each bubble is a feature with {setup.rule}{f', grouped by {by}' * bool(by)}."
-            + f" The {shown:,} of {len(chosen):,} in the rows with the least q are shown." * (shown < len(chosen)),
-        )  # fmt: skip
+        figure, shown = figures.bubble_figure(chosen, headings, rows, classes, unit)
+        by = " and ".join(filter(None, (rows, headings))).replace("kegg_level_", "KEGG level ")
+        caption = f"Each bubble is a feature with {setup.rule}{f', grouped by {by}' * bool(by)}."
+        if shown < len(chosen):
+            caption += (
+                f" The rows with the least q are shown: {shown:,} of {len(chosen):,} features."
+            )
+        yield Plot(f"{found.name} differential", figure, caption)
     else:
         yield Paragraph(
             f"No feature has {setup.rule}. The least q is {frame['q_value'].min():.2g}; "
             f"{int((frame['p_value'] < ALPHA).sum()):,} features have p < {ALPHA} before "
             f"correction, where chance alone would give about {ALPHA * len(frame):,.0f}."
         )
-    top = (chosen if len(chosen) else frame)[:_LISTED]
-    cells = {
-        "Feature": [fit_lineage(name, 3.4) for name in top["feature"]],
-        "Mean difference": top["mean_difference"].map("{:+.3g}".format).tolist(),
-        "AUC": top["auc"].map("{:.2f}".format).tolist(),
-        "q": top["q_value"].map("{:.2g}".format).tolist(),
-    }
-    if "lda_score" in frame:
-        cells[f"Found in {case}"] = top["prevalence_case"].map("{:.0%}".format).tolist()
-        cells[f"Found in {control}"] = top["prevalence_control"].map("{:.0%}".format).tolist()
-    which = "differential features" if len(chosen) else "features, none of them significant,"
-    yield Table(
-        pd.DataFrame(cells),
-        f"The {len(top)} {which} with the least p. Differences are in {unit}s, {case} less "
-        f"{control}. differential.tsv lists every feature.",
-    )
-    mapped = frame.loc[found.mapped.index]
-    if len(mapped) > 1:
-        families = (
-            mapped[rows if headings in (None, KEGG[1]) else headings] if rows or headings else None
-        )
-        kind = (
-            "differential features"
-            if mapped["significant"].all()
-            else "features, significant or not,"
-        )
+    yield _listing(chosen[:_LISTED] if len(chosen) else named(frame[:_LISTED]), classes, unit)
+    if len(mapped := named(frame.loc[found.mapped.index])) > 1:
+        strip = mapped.get("phylum" if headings == "phylum" else rows)
+        values, names = found.mapped.to_numpy(), mapped["feature"].tolist()
         yield Plot(
             f"{found.name} heat map",
-            figures.heat_map(
-                found.mapped.to_numpy(),
-                mapped["feature"].tolist(),
-                families,
-                setup.contrast.labels,
-                setup.classes,
-                unit,
-            ),
-            f"The {len(mapped)} {kind} with the least p, each centred{setup.within}, clustered by "
-            "Ward's method on Euclidean distances. They were chosen with the labels, so samples "
-            "that cluster by class are no further evidence.",
+            figures.heat_map(values, names, strip, setup.contrast.labels, classes, unit),
+            f"{_least_p(mapped)} Each is centred{setup.within}, and rows and columns are clustered "
+            "by Ward's method on Euclidean distances. The features were chosen with the labels, so "
+            "samples that cluster by class are no further evidence.",
         )
-    if "lda_score" in frame and len(large := frame[frame["lda_score"].abs() > _LEAST_SCORE]):
-        figure, shown = figures.lefse_figure(large, setup.classes)
+    if "lda_score" in frame and (
+        count := (size := frame["lda_score"].abs()).gt(_LEAST_SCORE).sum()
+    ):
+        top = named(frame.loc[size.nlargest(min(count, _BARS)).index])
         yield Plot(
-            f"{found.name} lefse", figure,
-            f"LEfSe's effect sizes: the largest {shown} of the {len(large):,} that pass its "
-            f"thresholds (p < {ALPHA}, score above {_LEAST_SCORE}). LEfSe makes no correction for "
-            "multiple tests, so pale bars, which are not differential above, may well be chance.",
-        )  # fmt: skip
+            f"{found.name} lefse",
+            figures.lefse_figure(top, classes),
+            f"LEfSe's effect sizes: {f'the largest {len(top)} of ' * bool(len(top) < count)}the "
+            f"{counted(count, 'feature')} with p < {ALPHA} and a score above {_LEAST_SCORE}. LEfSe "
+            "does not correct for multiple tests, so pale bars, which are not differential above, "
+            "may well be chance.",
+        )
+
+
+def _least_p(rows: pd.DataFrame) -> str:
+    if rows["significant"].all():
+        return f"The {counted(len(rows), 'differential feature')} with the least p."
+    return f"The {counted(len(rows), 'feature')} with the least p, whether differential or not."
+
+
+def _listing(top: pd.DataFrame, classes: Sequence[str], unit: str) -> "Block":
+    from oncokit.report.frame import Table
+    from oncokit.report.labels import fit
+
+    control, case = classes
+    columns = {
+        "mean_difference": ("Difference", "{:+.3g}"),
+        "auc": ("AUC", "{:.2f}"),
+        "q_value": ("q", "{:.2g}"),
+        "prevalence_case": (f"Found in {case}", "{:.0%}"),
+        "prevalence_control": (f"Found in {control}", "{:.0%}"),
+    }
+    cells = {"Feature": [fit(name, 3.4) for name in top["feature"]]}
+    for name in top.columns.intersection(list(columns)):
+        cells[columns[name][0]] = top[name].map(columns[name][1].format).tolist()
+    return Table(
+        pd.DataFrame(cells),
+        f"{_least_p(top)} Differences are in the mean {unit}, {case} less {control}. "
+        "differential.tsv lists every feature.",
+    )
 
 
 def _methods(setup: Setup, found: Sequence["Findings"]) -> str:
@@ -295,7 +300,6 @@ def _methods(setup: Setup, found: Sequence["Findings"]) -> str:
     deltas = ", ".join(
         f"{each.delta:.3g}" + f" for {each.name}" * (len(found) > 1) for each in found
     )
-    test = f"van Elteren's test{setup.within}" if setup.within else "the Mann-Whitney test"
     sentences = {
         "clr": "Each table was closed to proportions. Richness, Shannon's index (in nats), the "
         "inverse Simpson index and Pielou's evenness were computed without rarefaction. Zeros were "
@@ -304,17 +308,16 @@ def _methods(setup: Setup, found: Sequence["Findings"]) -> str:
         "log": f"Values were transformed to natural logarithms after adding {deltas}.",
         "none": "Values were not transformed.",
     }
-    return " ".join(
-        filter(None, [
-            sentences[settings["transform"]],
-            setup.averages * f"Samples of one {settings['group']} and class were averaged.",
-            f"{'Diversity and features' if composition else 'Features'} were compared by {test}, "
-            "two-sided, and the features' p-values were adjusted within each table by the "
-            f"Benjamini-Hochberg procedure. A feature was called differential at {setup.rule}"
-            + " (0.69 in the mean)" * (settings["transform"] != "none") + ".",
-            f"{setup.distance} distances were ordinated by principal coordinates and tested by "
-            f"PERMANOVA with {settings['permutations']:,} permutations{setup.within}.",
-            composition * "LEfSe's scores were computed on parts per million, from 30 bootstrap "
-            "draws, for features whose relative abundance differed at p < 0.05.",
-        ])
-    )  # fmt: skip
+    twofold = " (0.69 in the mean)" * (settings["transform"] != "none")
+    parts = [
+        sentences[settings["transform"]],
+        f"Samples of one {settings['group']} and class were averaged." * setup.averages,
+        f"{'Diversity and features' if composition else 'Features'} were compared by {setup.test}, "
+        "two-sided, and the features' p-values were adjusted within each table by the "
+        f"Benjamini-Hochberg procedure. Differential features had {setup.rule}{twofold}.",
+        f"{setup.distance} distances were ordinated by principal coordinates and tested by "
+        f"PERMANOVA with {settings['permutations']:,} permutations{setup.within}.",
+        "LEfSe's scores were computed on parts per million, from 30 bootstrap draws, for features "
+        "whose relative abundance differed at p < 0.05." * composition,
+    ]
+    return " ".join(filter(None, parts))

@@ -11,6 +11,7 @@ from oncokit.io.lineages import count_lineages, ranked, taxon
 KEGG = ["kegg_level_1", "kegg_level_2", "kegg_level_3"]
 # `Fusobacterium nucleatum`, `s__Parvimonas_micra`, `[Ruminococcus] gnavus`
 _BINOMIAL = re.compile(r"(?:s__?)?(?:Candidatus[ _])?\[?([A-Z][a-z]{3,})\]?[ _][a-z]{2}")
+_NAMELESS = re.compile(r"\s*(uncultured.*|unclassified|unidentified|metagenome)?\s*")
 _PROBED = 1000
 
 
@@ -44,6 +45,19 @@ def families(
 def _genus(name: str) -> str | None:
     found = _BINOMIAL.match(name)
     return found[1] if found else None
+
+
+def short_name(feature: str, lineages: Mapping[str, str]) -> str:
+    """How a figure names a feature: `...|g__Foo|s__Foo_bar` is `Foo bar`. Other names stay."""
+    lineage = ranked(lineages[feature]) if feature in lineages else feature
+    if not count_lineages([lineage]):
+        return feature
+    parts = [re.sub(r"^\s*[a-z]?__?", "", p).replace("_", " ") for p in re.split("[;|]", lineage)]
+    named = [part for part in parts if not _NAMELESS.fullmatch(part)] or [feature]
+    name = named[-1] if named[-1] == parts[-1] else f"{named[-1]} ({parts[-1] or 'unclassified'})"
+    if name[0].islower() and len(named) > 1:  # Greengenes gives the epithet alone
+        name = f"{named[-2]} {name}"
+    return f"{name} [{feature}]" if feature in lineages and feature not in lineage else name
 
 
 def grouping(frame: pd.DataFrame) -> tuple[str | None, str | None]:
