@@ -14,6 +14,7 @@ from oncokit.assays.microbiome.simulate import simulate
 from oncokit.assays.microbiome.transforms import Profiles
 from oncokit.compute.site import Site
 from oncokit.learn.engines import Library
+from oncokit.validate.loop import scatter
 from oncokit.validate.splits import Design, Scheme, seed_for
 
 COHORT, LATER = simulate(33, 39, 60, 40, effect=2), simulate(15, 15, 60, 40, effect=2, cohort=1)
@@ -207,6 +208,16 @@ def test_bad_options(options, message):
     capped = ["90+", *map(str, range(71))]
     with pytest.raises(oncokit.OncokitError, match=message):
         run(metadata=METADATA.assign(capped=capped), **options)
+
+
+@pytest.mark.parametrize("scheme", [Scheme(), Scheme(10)])
+def test_a_yes_or_no_test_keeps_its_auc_when_folds_are_pooled(scheme):
+    positive = 1.0 * (np.random.default_rng(0).random(72) < 0.1 + 0.5 * LABELS)
+    method = Candidates(Profiles(TABLES[:1]), np.c_[positive, 1 - positive], ("clinical",))
+    design = replace(DESIGN, scheme=scheme)
+    found = method.fit([design.fold(index) for index in range(len(design))], Site("cpu"))
+    pooled = scatter(design, np.concatenate([fold.probabilities for fold in found]))[0, :, 1]
+    assert roc_auc_score(LABELS, pooled) == pytest.approx(roc_auc_score(LABELS, positive))
 
 
 def test_a_covariate_that_only_cases_have_is_pointed_out():

@@ -1,7 +1,7 @@
 """Training the models of `compare`, on a block of folds at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +67,10 @@ class Candidates(Procedure):
             inputs = training.inputs(index, fold.test, held_out)
             summary = training.notes[index]
             summary |= {name: members.probability(name, arrays, inputs) for name in self.models}
+            if "clinical" in self.models and fold.studies is None:
+                everyone = replace(inputs, covariates=self.covariates)
+                cohort = members.probability("clinical", arrays, everyone)
+                summary["clinical"] = _percentiles(cohort, fold.test)
             if self.explain:
                 effects = members.contributions(
                     self.explain, arrays, inputs, training.donors(index)
@@ -78,6 +82,17 @@ class Candidates(Procedure):
             case = summary[self.models[0]]
             results.append(FoldResult(np.stack([1 - case, case], axis=1), summary))
         return results
+
+
+def _percentiles(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Midranks from 0 to 1, which samples with the same covariates share from fold to fold.
+
+    Their probabilities differ a little between folds, and against their labels: holding out a case
+    lowers the score of its own kind. Pooled, that would break every tie the wrong way.
+    """
+    ordered = np.sort(scores)
+    below, up_to = (ordered.searchsorted(scores[rows], side) for side in ("left", "right"))
+    return (below + up_to) / (2 * len(scores))
 
 
 class Training(FoldStack):

@@ -165,6 +165,8 @@ def _methods(settings: Mapping[str, Any]) -> str:
             f"{', '.join(settings['covariates'])}, with gaps set to the training mean. The "
             "combined model added the ensemble's log odds, as held out in the inner folds. "
         )
+        if not str(settings["cv"]).lower().startswith("by:"):
+            text += "Clinical-only scores were pooled over folds as percentiles of the cohort. "
     return text + (
         f"All models had the same folds, and {_NAMES[settings['model']]} was the primary one. "
         "Intervals of differences come from a paired bootstrap, widened for refitting."
