@@ -116,3 +116,16 @@ def test_the_cancer_only_batches_of_the_plasma_cohort_are_exposed(data):
     (warning,) = (text for text in result.warnings if "RNA_Isolation_batch" in text)
     assert all(f"{batch} (" in warning for batch in ("b5", "b7", "b8"))
     assert not any("Stage" in text for text in result.warnings)
+
+
+def test_a_shallow_sample_with_millions_of_reads_is_not_empty():
+    amounts = Amounts.of(cohort_of(7, reads=[6e7] * 5 + [2e6, 3e5]), "reads")
+    assert amounts.flagged().nonzero()[0].tolist() == [6]
+
+
+@pytest.mark.parametrize("offset", [0, 2])
+def test_studies_that_need_different_thresholds_are_pointed_out(offset):
+    site = np.arange(120) % 3
+    x = features_for(LABELS) + offset * (site[:, None] - 1) * np.eye(10)[0]
+    result = evaluated(x, LABELS, cohort_of(120, site=site), "by:site")
+    assert any("does not carry over" in text for text in result.warnings) == bool(offset)

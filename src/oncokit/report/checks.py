@@ -143,7 +143,7 @@ def near_empty_blocks(amounts: Amounts, typical: Mapping | None = None) -> list[
     for name, values in (amounts.depths | amounts.detected).items():
         frame[name[0].upper() + name[1:]] = [f"{v:,.0f}" if v >= 0 else None for v in values[rows]]
     some = f" The first {_LISTED} of {len(rows):,} are listed." * (len(rows) > _LISTED)
-    return [Table(frame.head(_LISTED), f"Nearly empty samples: {' or '.join(masks)}.{some}")]
+    return [Table(frame.head(_LISTED), f"Nearly empty samples, with {' or '.join(masks)}.{some}")]
 
 
 def drift_section(drift: Drift | None, samples: Sequence[str]) -> Section:

@@ -129,9 +129,9 @@ def _environment() -> Environment:
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, numbers.Integral) and abs(int(value)) >= 10_000:
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return f"{value:,}"
-    if isinstance(value, str | Estimate | numbers.Integral):
+    if isinstance(value, str | Estimate):
         return str(value)
     if pd.isna(value):
         return "–"

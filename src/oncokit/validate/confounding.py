@@ -23,7 +23,7 @@ ISOLATED = 0.1  # of a class, in levels that hold no other
 
 _TECHNICAL = re.compile(
     r"batch|(?<![a-z])(plate|lane|kit)(?![a-z])|flow.?cell|prep(aration)?.?(day|date)|"
-    r"^(study|cent(er|re)|hospital).?(id|name)?$",
+    r"^(study|cohort|cent(er|re)|hospital).?(id|name)?$",
     re.IGNORECASE,
 )
 _OF_TUMOURS = re.compile(

@@ -12,7 +12,8 @@ from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table
 
-NEAR_EMPTY = 0.05  # of the median depth
+ENOUGH = 100_000  # reads, but kept between these shares of the median depth:
+NEAR_EMPTY = 0.01, 0.05
 NEAR_BARE = 0.1  # of the median number of features detected
 
 
@@ -48,12 +49,14 @@ class Amounts:
     def near_empty(self, typical: Mapping[str, float] | None = None) -> dict[str, np.ndarray]:
         """A mask for each reason that applies. `typical` medians, from training, come first."""
         medians = self.medians | dict(typical or {})
+        limits = {name: NEAR_BARE * medians[name] for name in self.detected} | {
+            name: np.clip(ENOUGH, *np.multiply(NEAR_EMPTY, medians[name])) for name in self.depths
+        }
         masks = {
-            f"under {share:.0%} of the median {name} ({medians[name]:,.0f})": (
-                values < share * medians[name]
+            f"a {name} under {np.ceil(limits[name]):,.0f} (the median is {medians[name]:,.0f})": (
+                values < limits[name]
             )
-            for share, amounts in ((NEAR_EMPTY, self.depths), (NEAR_BARE, self.detected))
-            for name, values in amounts.items()
+            for name, values in (self.depths | self.detected).items()
         }
         return {reason: mask for reason, mask in masks.items() if mask.any()}
 

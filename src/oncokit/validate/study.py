@@ -279,6 +279,7 @@ class Evaluation:
             *self._chance_warnings,
             *confounding.warnings(self.checks, self.predictions.binary),
             *thresholds.warnings(self.predictions, self.metrics),
+            *subgroups.study_warnings(self.predictions, self.study.protocol.seed),
         ]
 
     @property

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from oncokit.validate.performance import Breakdown, per_level
+from oncokit.validate.performance import Breakdown, per_level, per_study
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.thresholds import with_threshold_noise
 
 Subgroups = Mapping[str, Mapping[str, Breakdown]]  # by column, then by level
+_UNEVEN = 0.3
 
 
 def by_level(
@@ -31,6 +32,20 @@ def by_column(
     if not predictions.binary:
         return {}
     return {name: by_level(predictions, levels, seed) for name, levels in strata.items()}
+
+
+def study_warnings(predictions: Predictions, seed: int) -> list[str]:
+    """Whether the pooled sensitivity or specificity hides held-out studies that differ widely."""
+    if predictions.studies is None or not predictions.binary:
+        return []
+    rows = per_study(predictions, seed=seed).values()
+    ranges = []
+    for name in ("sensitivity", "specificity"):
+        rates = sorted(filter(None, (getattr(row, name) for row in rows)), key=lambda e: e.value)
+        if rates[-1].value - rates[0].value > _UNEVEN and rates[0].high < rates[-1].low:
+            ranges.append(f"{name} runs from {rates[0].value:.2f} to {rates[-1].value:.2f}")
+    text = f"The threshold does not carry over between studies: {', and '.join(ranges)}."
+    return [text] * bool(ranges)
 
 
 def to_frame(subgroups: Subgroups) -> pd.DataFrame:
