@@ -1,7 +1,6 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.neighbors import NearestNeighbors
 
 from oncokit.learn.oversampling import smote
 
@@ -15,9 +14,8 @@ def test_new_rows_lie_between_a_rare_row_and_one_of_its_neighbours(rare, surplus
     assert np.bincount(even.labels).tolist() == [rare + surplus] * 2
     assert np.array_equal(even.x[: len(x)], x)
     own = x[labels == kind]
-    search = NearestNeighbors(n_neighbors=min(6, rare)).fit(own)
     for row, start in zip(even.x[len(x) :], x[even.parents[len(x) :]], strict=True):
-        ends = own[search.kneighbors([start])[1][0, 1:]]
+        ends = own[np.argsort(np.linalg.norm(own - start, axis=1))[1:6]]
         via = np.linalg.norm(row - start) + np.linalg.norm(ends - row, axis=1)
         assert np.isclose(via, np.linalg.norm(ends - start, axis=1)).any()
 

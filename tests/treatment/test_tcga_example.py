@@ -16,8 +16,8 @@ def test_regimens_hold_only_what_came_before_day_300_and_any_event(tmp_path):
     write(
         "patients", ["days_to_last_followup", STATUS],
         [f"{who},100,tumor free" for who in "ABCDEF"],
-        cancer_type="OV", gender="female", race="", pathologic_stage="", clinical_stage="stage iiic",
-        age_at_initial_pathologic_diagnosis="60",
+        cancer_type="OV", gender="female", race="", pathologic_stage="",
+        clinical_stage="stage iiic", age_at_initial_pathologic_diagnosis="60",
     )  # fmt: skip
     write(
         "follow_ups",

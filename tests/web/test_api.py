@@ -108,13 +108,16 @@ def test_either_model_serves_alone(connect, models):
 
 def test_nothing_is_kept_without_consent_and_no_name_with_it(client, sample, store, monkeypatch):
     monkeypatch.setattr(tempfile.SpooledTemporaryFile, "rollover", lambda _: pytest.fail("spooled"))
-    before, content = store.path.read_bytes(), sample.rename("Jane Roe").to_csv()
+    before, content = (
+        store.path.read_bytes(),
+        sample.rename("Jane Roe").to_csv() + "record no,7654321\n",
+    )
     assert upload(client, content.ljust(guards.MOST_UPLOAD, "\n")).json()["receipt"] is None
     assert store.path.read_bytes() == before
     answer = upload(client, content, "Jane Roe.csv", contribute="true", treatment="RT").json()
     kept = store.sample(answer["receipt"])
     assert (kept.counts, kept.cancer, kept.treatment) == (sample.to_dict(), "OV", "radiation")
-    assert b"Jane" not in store.path.read_bytes()
+    assert b"Jane" not in store.path.read_bytes() and b"7654321" not in store.path.read_bytes()
 
 
 def test_a_failure_logs_no_data(client, sample, monkeypatch, caplog):

@@ -55,7 +55,7 @@ def test_the_example_by_keyboard_alone(page):
     expect(page.get_by_role("region", name="Results")).to_be_focused()
     expect(page.get_by_label("Age", exact=True)).to_have_value("61")
     expect(page.get_by_label("Sex")).to_have_value("female")
-    expect(page.locator("#tree h3")).to_have_text(["germ layer", "tissue", "organ", "cancer"])
+    expect(page.locator("#tree h3")).to_have_text(["Germ layer", "Tissue", "Organ", "Cancer"])
     expect(page.locator("#verdict")).to_contain_text(answer["diagnosis"]["cancer"])
     names = [option["regimen"] for option in answer["ranking"]["regimens"]]
     assert len(names) == 3 and answer["receipt"] is None

@@ -50,8 +50,10 @@ def test_only_confident_new_typical_samples_are_added(client, store, people, mod
     contribute(client, new, [0], counts=dict(zip(new.counts, deeper[::-1].tolist(), strict=True)))
     mixed = np.sqrt(new.counts.iloc[1] * new.counts.iloc[16]).dropna().round()
     contribute(client, new, [0], counts=mixed.to_dict())
+    contribute(client, new, [2], cancer="LGG")
     outcome = retrain("diagnosis")
     assert outcome.contributions == {
+        "incomplete or contradictory": 1,
         "usable": 6, "repeating a known sample": 3, "unlike training": 1, "not above 0.95": 1,
     }  # fmt: skip
     assert outcome.replaced and served(client) == {"diagnosis": 3, "prognosis": 2}
@@ -72,11 +74,11 @@ def test_a_worse_model_is_not_served(client, store, people, models, retrain, mon
 
 
 def test_the_prognosis_model_is_replaced_only_if_no_worse(client, store, people, models, retrain):
-    new, held = people(3, 30), people(2)
-    contribute(client, new, range(90))
-    contribute(client, new, [91], treatment=None)
+    new, held = people(3), people(2)
+    contribute(client, new, range(45))
+    contribute(client, new, [1], treatment=None)
     outcome = retrain("prognosis")
-    scores = oncokit.predict(models[1], new.counts[:90], metadata=new.metadata).predictions
+    scores = oncokit.predict(models[1], new.counts[:45], metadata=new.metadata).predictions
     sure = ((scores["probability"] - 0.5).abs() > 0.45) & ~scores["outlier"]
     assert outcome.contributions["usable"] == sure.sum() > 0
     learner = learners.learner_for(models[1])
@@ -116,7 +118,7 @@ def test_restore_and_delete_from_the_command_line(client, connect, store, people
     )
     first = contribute(client, new, [0, 20])
     assert "version 3 is now served" in cli(*retrain)[1]
-    (last,) = contribute(client, new, [40], counts=request(new, 40)["counts"] | {"marker": 1})
+    (last,) = contribute(client, new, [40], counts=request(new, 40)["counts"] | {"hsa-mir-9999": 1})
     contribute(client, new, [50])
     assert "version 4 is now served" in cli(*retrain)[1]
     assert served(connect())["diagnosis"] == 4  # after a restart
@@ -125,9 +127,9 @@ def test_restore_and_delete_from_the_command_line(client, connect, store, people
     cli("store", "restore", 4, *at)
 
     file = store.model(4).to_bytes()
-    assert b'"marker"' in store.path.read_bytes() and file[-200:-100] in store.path.read_bytes()
+    assert b"hsa-mir-9999" in store.path.read_bytes() and file[-200:-100] in store.path.read_bytes()
     assert cli("store", "delete", last, *at)[0] == 0 and served(client)["diagnosis"] == 3
-    assert b'"marker"' not in store.path.read_bytes() and store.model(4) is None
+    assert b"hsa-mir-9999" not in store.path.read_bytes() and store.model(4) is None
     assert cli("store", "delete", last, *at)[0] == 1
     assert client.delete(f"/api/contributions/{first[0]}").status_code == 200
     assert client.delete(f"/api/contributions/{first[0]}").status_code == 404

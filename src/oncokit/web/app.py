@@ -55,7 +55,8 @@ def create_app(
     served = Models(models, store)
     first = served.current()[0]
     example = example_file(first)
-    first.consult(first.read(Upload("example.csv", example)), _any_cancer(first))  # warms it up
+    cancer = min(first.prognoser.regimens) if first.prognoser else None
+    first.consult(first.read(Upload("example", example)), schemas.Details(cancer=cancer))  # warm-up
     templates = Environment(
         loader=PackageLoader("oncokit.web"), autoescape=True, undefined=StrictUndefined
     )
@@ -150,12 +151,6 @@ def create_app(
         return {"deleted": True}
 
     return app
-
-
-def _any_cancer(consultant: Consultant) -> schemas.Details:
-    return schemas.Details(
-        cancer=consultant.prognoser and next(iter(consultant.prognoser.regimens))
-    )
 
 
 def _refuse(request: Request, error: Exception) -> JSONResponse:

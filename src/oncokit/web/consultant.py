@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from oncokit.assays.mirna.names import spellings
+from oncokit.assays.mirna.platforms import only_mirnas
 from oncokit.assays.mirna.scoring import Diagnoser
 from oncokit.assays.mirna.treatment.regimens import canonical
 from oncokit.assays.mirna.treatment.scoring import Prognoser
@@ -16,6 +17,8 @@ from oncokit.io.spelling import listed, suggestion, with_gaps
 from oncokit.io.table import Table
 from oncokit.web import schemas
 from oncokit.web.store import Sample, task_of
+
+MOST_FEATURES = 40_000  # an array's probes for every species
 
 
 class FieldError(DataError):
@@ -64,6 +67,8 @@ class Consultant:
         clinical, cancer = self._checked(details)
         answer = schemas.Answer(diagnosis=None, ranking=None, warnings=[], notes=[])
         with blaming("file"):
+            if len(table.features) > MOST_FEATURES:
+                raise DataError(f"This sample lists over {MOST_FEATURES:,} miRNAs, the limit.")
             if self.diagnoser:
                 answer.diagnosis = _diagnose(self.diagnoser, table, answer)
             if self.prognoser:
@@ -96,6 +101,7 @@ class Consultant:
         self, table: Table, details: schemas.Details, answer: schemas.Answer
     ) -> Sample:
         """What an opt-in keeps: no file name, no sample id, and nothing that no model asked for."""
+        table, _ = only_mirnas(table, self.features)
         values = [None if np.isnan(value) else value for value in table.dense()[0].tolist()]
         counts = dict(zip(table.features, values, strict=True))
         if not answer.ranking:

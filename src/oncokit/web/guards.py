@@ -18,7 +18,7 @@ from oncokit.errors import UsageError
 
 # Starlette would spool a file of over 1 MiB to disk. One sample takes about 50 kB.
 MOST_UPLOAD = 1_000_000
-MOST_UNPACKED = 5_000_000
+MOST_UNPACKED = 2_000_000
 TOO_LARGE = f"The upload is over the limit of {MOST_UPLOAD / 1e6:g} MB. Send one sample at a time."
 SHORTEST_TOKEN = 16
 

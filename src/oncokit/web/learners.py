@@ -9,6 +9,7 @@ from oncokit.assays.mirna import retraining as diagnosis
 from oncokit.assays.mirna.scoring import Diagnoser
 from oncokit.assays.mirna.treatment import scoring as prognosis
 from oncokit.io.model import Model
+from oncokit.io.spelling import value_key
 from oncokit.io.table import Table
 from oncokit.web.store import Sample, task_of
 
@@ -33,9 +34,13 @@ class DiagnosisLearner:
         return self.scorer.score(table).x
 
     def guess(self, sample: Sample) -> Guess | None:
+        """None where the uploader named another of the model's cancers."""
         found = self.scorer.score(sample.table())
-        finest = found.probabilities[self.scorer.levels[-1]]
-        return Guess(found.x[0], found.x[0], finest[0], bool(found.unlike[0]))
+        finest = found.probabilities[self.scorer.levels[-1]][0]
+        others = np.delete(self.model.classes, finest.argmax())
+        if value_key(sample.cancer or "") in map(value_key, others):
+            return None
+        return Guess(found.x[0], found.x[0], finest, bool(found.unlike[0]))
 
     def refit(self, guesses: Sequence[Guess]) -> Model:
         return diagnosis.retrained(self.model, *_labelled(guesses))

@@ -6,9 +6,9 @@ without a contribution that has been deleted.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +16,19 @@ import numpy as np
 import pandas as pd
 
 from oncokit.assays.dispatch import predict
+from oncokit.assays.mirna.diagnosis import only_table
 from oncokit.assays.mirna.names import spellings
 from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import TableInput, load_cohort
 from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed
+from oncokit.report.result import Result
 from oncokit.stats.estimate import metric_label
 from oncokit.web.learners import Guess, Learner, learner_for
-from oncokit.web.store import DEFAULT, Store, StoreError, Version
+from oncokit.web.store import DEFAULT, Store, StoreError, Version, task_of
 
 CONFIDENT = 0.95
 FEWEST_HELD_BACK = 20
-_USABLE = "usable"
 
 
 @dataclass(frozen=True)
@@ -61,37 +62,44 @@ def retrain(
     origins = opened.origins()
     if task and task not in origins:
         raise UsageError(f"The store has no '{task}' model, only {listed(origins)}.")
+    served = [
+        version
+        for version in opened.versions()
+        if version.serving and version.origin in origins.values() and task in (None, version.task)
+    ]
+    # Bad held-back data for either model stops the run before anything changes.
+    baselines = [_assess(_built(opened, old.number), held_back, reading) for old in served]
     return [
-        _retrain(opened, origin, held_back, reading)
-        for name, origin in origins.items()
-        if task in (None, name)
+        _retrain(opened, old, before, held_back, reading)
+        for old, before in zip(served, baselines, strict=True)
     ]
 
 
 def _retrain(
-    store: Store, origin: int, held_back: TableInput, reading: Mapping[str, Any]
+    store: Store, old: Version, before: Result, held_back: TableInput, reading: Mapping[str, Any]
 ) -> Retraining:
-    family = [version for version in store.versions() if version.origin == origin]
-    old = next(version for version in family if version.serving)
-    learner = learner_for(_built(store, origin))
-    before, trained_on = _assess(_built(store, old.number), learner, held_back, reading)
-    cohort = load_cohort(
-        held_back, known_features=spellings(learner.model.details["table"]), **reading
-    )
-    guesses, fates = _sift(store, learner, learner.profiles(cohort.tables[0]))
-    members = frozenset(guesses)
-    # A set that was tried before is not put back, so a restore outlasts the next run.
-    if not members or any(v.built and v.members == members for v in family):
+    learner = learner_for(_built(store, old.origin))
+    names = spellings(learner.model.details["table"])
+    table = only_table(load_cohort(held_back, known_features=names, **reading))
+    guesses, fates = _sift(store, learner, learner.profiles(table))
+    earlier = [v.members for v in store.versions() if v.origin == old.origin and v.built]
+    # A set that was served before is not put back, so a restore outlasts the next run.
+    if frozenset(guesses) in earlier:
         return Retraining(old.task, old.number, False, fates, "There is nothing new to add.")
     model = learner.refit(list(guesses.values()))
-    after, _ = _assess(model, learner, held_back, reading)
-    changes = ", ".join(f"{metric_label(n)} {before[n]:.4f} to {after[n]:.4f}" for n in before)
-    reason = f"On {counted(int((~trained_on).sum()), 'held-back sample')}: {changes}."
-    if any(after[n] > before[n] if n == "brier" else after[n] < before[n] for n in before):
+    # Both are judged on the same samples: those that neither was trained on.
+    prints = [m.arrays["training_fingerprints"] for m in (model, _built(store, old.number))]
+    wary = replace(model, arrays={**model.arrays, "training_fingerprints": np.concatenate(prints)})
+    after = _assess(wary, held_back, reading)
+    pairs = {
+        name: (before.metrics[name].value, after.metrics[name].value) for name in learner.metrics
+    }
+    changes = ", ".join(f"{metric_label(n)} {a:.4f} to {b:.4f}" for n, (a, b) in pairs.items())
+    reason = f"On {counted(after.extra['validated'], 'held-back sample')}: {changes}."
+    if any(b > a if name == "brier" else b < a for name, (a, b) in pairs.items()):
         return Retraining(old.task, old.number, False, fates, f"The new one was worse. {reason}")
-    return Retraining(
-        old.task, store.publish(old, model, list(guesses), reason), True, fates, reason
-    )
+    number = store.publish(old, model, list(guesses), reason)
+    return Retraining(old.task, number, True, fates, reason)
 
 
 def _built(store: Store, version: int) -> Model:
@@ -100,25 +108,26 @@ def _built(store: Store, version: int) -> Model:
     return model
 
 
-def _assess(
-    model: Model, learner: Learner, held_back: TableInput, reading: Mapping[str, Any]
-) -> tuple[dict[str, float], np.ndarray]:
-    """The metrics on those samples that the model was not trained on, and a mask of the rest."""
-    result = predict(model, held_back, label=model.details["label"], **reading)
+def _assess(model: Model, held_back: TableInput, reading: Mapping[str, Any]) -> Result:
+    """A validation on those samples that the model was not trained on."""
+    label, task = model.details["label"], task_of(model)
+    try:
+        result = predict(model, held_back, label=label, **reading)
+    except UsageError as error:
+        raise UsageError(f"For the {task} model: {error} --task picks one model.") from error
     count = result.extra["validated"]
-    if count < FEWEST_HELD_BACK or not set(learner.metrics) <= result.metrics.keys():
+    if count < FEWEST_HELD_BACK or "balanced_accuracy" not in result.metrics:
         raise DataError(
-            f"--held-back has {counted(count, 'labelled sample')} that the model was not trained "
-            f"on. Give {FEWEST_HELD_BACK} or more, of more than one class in "
-            f"'{model.details['label']}'."
+            f"--held-back has {counted(count, 'labelled sample')} that the {task} model was not "
+            f"trained on. Give {FEWEST_HELD_BACK} or more, of more than one class in '{label}'."
         )
-    values = {name: result.metrics[name].value for name in learner.metrics}
-    return values, result.predictions["in_training"].to_numpy()
+    return result
 
 
 def _guess(store: Store, learner: Learner, receipt: str) -> Guess | None:
     with suppress(DataError):  # it was sent to a server of other models
-        return (sample := store.sample(receipt)) and learner.guess(sample)
+        if sample := store.sample(receipt):
+            return learner.guess(sample)
     return None
 
 
@@ -135,7 +144,7 @@ def _sift(
     guesses, fates = {}, Counter[str]()
     for receipt in receipts:
         if not (guess := _guess(store, learner, receipt)):
-            fates["lacking what this model needs"] += 1
+            fates["incomplete or contradictory"] += 1
             continue
         profile = guess.profile.astype(np.float32)
         nearest = (norms[:filled] - 2 * (known[:filled] @ profile)).min() + profile @ profile
@@ -146,7 +155,7 @@ def _sift(
         elif guess.probabilities.max() <= CONFIDENT:
             fates[f"not above {CONFIDENT}"] += 1
         else:
-            fates[_USABLE] += 1
+            fates["usable"] += 1
             guesses[receipt], known[filled], norms[filled] = guess, profile, profile @ profile
             filled += 1
     return guesses, dict(fates)
@@ -161,7 +170,7 @@ def _repeat_distance(training: np.ndarray) -> float:
 
 def _version(store: Store, number: int) -> tuple[Version, Model]:
     """A version and its model, which is rebuilt if a deletion erased it."""
-    found: Sequence[Version] = [v for v in store.versions() if v.number == number]
+    found = [v for v in store.versions() if v.number == number]
     if not found:
         raise UsageError(f"There is no version {number}. `oncokit store show` lists them.")
     (version,) = found

@@ -8,10 +8,14 @@ class Details(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    clinical: dict[str, str | float | None] = Field({}, description="See `/api/models`.")
-    cancer: str | None = Field(None, description="Whose regimens to rank. Default: as diagnosed.")
-    contribute: StrictBool = Field(False, description="Keep this sample for retraining.")
-    treatment: str | None = Field(None, description="The regimen received, for a contribution.")
+    clinical: dict[str, str | float | None] = Field(default={}, description="See `/api/models`.")
+    cancer: str | None = Field(
+        default=None, description="Whose regimens to rank. Default: as diagnosed."
+    )
+    contribute: StrictBool = Field(default=False, description="Keep this sample for retraining.")
+    treatment: str | None = Field(
+        default=None, description="The regimen received, for a contribution."
+    )
 
 
 class Patient(Details):
@@ -55,8 +59,12 @@ class Answer(BaseModel):
     ranking: Ranking | None = Field(description="Null without a prognosis model.")
     warnings: list[str]
     notes: list[str]
-    versions: dict[str, int] = Field({}, description="The store's number of each model used.")
-    receipt: str | None = Field(None, description="Deletes the contribution, if one was made.")
+    versions: dict[str, int] = Field(
+        default={}, description="The store's number of each model used."
+    )
+    receipt: str | None = Field(
+        default=None, description="Deletes the contribution, if one was made."
+    )
     notice: str = "For research use only. oncokit is not a medical device."
 
 

@@ -40,7 +40,7 @@ def serve(
     from oncokit.web.example import demo_models
     from oncokit.web.guards import Access
 
-    sources = list(models) if isinstance(models, list | tuple) else [models]
+    sources = [models] if isinstance(models, Source) else list(models)
     if demo == bool(sources):
         raise UsageError("Give the models to serve, or --demo, and not both.")
     access = Access(host, allow_host, token or os.environ.get("ONCOKIT_TOKEN") or None)

@@ -46,7 +46,7 @@ function row(template, name, probability) {
 
 function levelItem(level) {
   const item = $("#level").content.cloneNode(true);
-  $("h3", item).textContent = level.name.replaceAll("_", " ");
+  $("h3", item).textContent = level.name[0].toUpperCase() + level.name.slice(1);
   for (const { name, probability } of level.likeliest) {
     const call = row("#call", name, probability);
     $("i", call).style.width = `${100 * probability}%`;
@@ -85,8 +85,10 @@ function show(answer) {
   $("#comparison").textContent = ranking?.summary ?? "";
   $("#regimens").replaceChildren(...(ranking?.regimens ?? []).map(regimenItem));
   $("#caveat").textContent = ranking?.caveat ?? "";
-  $("#kept").hidden = !receipt;
-  $("#kept code").textContent = receipt ?? "";
+  if (receipt) {
+    $("#kept").append(Object.assign(document.createElement("code"), { textContent: receipt }));
+    $("#kept").hidden = false;
+  }
   const versions = Object.entries(answer.versions).map(([task, n]) => `${task} version ${n}`);
   $("#versions").textContent = `Models: ${versions.join(", ")}.`;
   $("#results").focus();
@@ -119,9 +121,9 @@ form.addEventListener("submit", async (event) => {
   if (answer?.receipt) consent(false); // consent is given for one sample
 });
 
-$("#file").addEventListener("change", () => {
-  showErrors({});
-  show(null);
+form.addEventListener("input", ({ target }) => {
+  if (target.id === "file") showErrors({});
+  if (!["contribute", "treatment"].includes(target.id)) show(null);
 });
 $("#contribute").addEventListener("change", (event) => consent(event.target.checked));
 consent(false);
@@ -130,7 +132,7 @@ $("#example").addEventListener("click", async () => {
   const chosen = new DataTransfer();
   chosen.items.add(new File([await (await fetch("example.csv")).blob()], "example.csv"));
   $("#file").files = chosen.files;
-  $("#file").dispatchEvent(new Event("change"));
+  $("#file").dispatchEvent(new Event("input", { bubbles: true }));
 });
 
 $("#erase").addEventListener("submit", async (event) => {

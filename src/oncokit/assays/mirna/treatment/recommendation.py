@@ -122,8 +122,8 @@ def recommend(
         return run.finish(
             title=f"Regimens by predicted {model.classes[1]}",
             summary=(
-                f"Ranked the regimens seen for their cancer for {counted(len(rankings), 'sample')}. "
-                f"For {tied:,} of them the top regimens cannot be told apart. {prognoser.caveat}"
+                f"Ranked the regimens seen in each cancer, for {counted(len(rankings), 'sample')}."
+                f" For {tied:,} of them the top regimens cannot be told apart. {prognoser.caveat}"
             ),
             samples=len(rankings),
             features=len(prognoser.features),

@@ -63,7 +63,7 @@ def _known(name: str) -> Item | None:
 
 def _items(clause: str) -> list[Item]:
     """What `chemotherapy, cisplatin + taxol` lists."""
-    names = []
+    names: list[str] = []
     for name in (part.strip(" .") for part in _TOGETHER.split(clause)):
         # `taxol/carboplatin` is two drugs, but `avastin/placebo` is not.
         halves = name.split("/")
@@ -95,7 +95,7 @@ def canonical(text: str) -> str:
     if len(text) > MOST_CHARACTERS:
         raise DataError(
             f"The regimen '{text[:40]}...' has {len(text):,} characters, and the limit is "
-            f"{MOST_CHARACTERS:,}. List treatments only, as in 'chemotherapy, cisplatin; radiation'."
+            f"{MOST_CHARACTERS:,}. List treatments, as in 'chemotherapy, cisplatin; radiation'."
         )
     items = {item for clause in _clauses(text) for item in _items(clause)}
     return "; ".join(sorted(", ".join(filter(None, item)) for item in items))

@@ -52,7 +52,7 @@ def sections(
     return [
         Section("What each input adds", [inputs, *comparison_blocks(tables["comparison"])]),
         Section("Within each cancer", _cancer_blocks(tables["cancers"], metrics)),
-        *validation_sections(study, evaluation),
+        *validation_sections(study, evaluation, screening=False),
         Section("Treatment map", _regimen_blocks(tables["regimens"], study.classes[1])),
         Section("Merged spellings", _merge_blocks(tables["merges"])),
         *methods_sections(study, evaluation, _METHODS),
@@ -118,10 +118,11 @@ def _merge_blocks(merges: pd.DataFrame) -> list["Block"]:
 _METHODS = (
     f"Regimens were put in a canonical form, and cancers and regimens with fewer than {FEWEST} "
     "patients were left out. Within each training fold, log2(reads per million + 1) values were "
-    "filtered, imputed and standardised; the regimens' Levenshtein distances were embedded in three "
-    "dimensions by classical scaling; and miRNA, clinical fields, cancer type and treatment were "
-    "scaled to the same total variance. The rarer outcome was oversampled by SMOTE (5 neighbours), "
-    "and an RBF support vector machine was fitted. Its C was tuned, and its probabilities "
-    "calibrated by a sigmoid, on real held-out rows of 3 inner folds, each with its own SMOTE. The "
-    "method follows “MicroRNA based Pan-Cancer Diagnosis and Treatment Recommendation”."
+    "filtered, imputed and standardised; the regimens' Levenshtein distances were embedded in "
+    "three dimensions by classical scaling; and miRNA, clinical fields, cancer type and treatment "
+    "were scaled to the same total variance. The rarer outcome was oversampled by SMOTE (5 "
+    "neighbours), and an RBF support vector machine was fitted. Its C was tuned, and its "
+    "probabilities calibrated by a sigmoid, on real held-out rows of 3 inner folds, each with "
+    "its own SMOTE. The method follows “MicroRNA based Pan-Cancer Diagnosis and Treatment "
+    "Recommendation”."
 )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from oncokit.assays.mirna.diagnosis import only_table
 from oncokit.assays.mirna.expression import Preparation, log_rpm
+from oncokit.assays.mirna.platforms import only_mirnas
 from oncokit.assays.mirna.treatment import summary
 from oncokit.assays.mirna.treatment.clinical import Field, encode_fields
 from oncokit.assays.mirna.treatment.patients import eligible
@@ -85,6 +86,8 @@ def prognosis(
         table, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
         rank=rank, named=[*roles, *protocol.columns],
     )  # fmt: skip
+    counts, dropped = (only_table(cohort), []) if features else only_mirnas(only_table(cohort))
+    cohort = replace(cohort, tables=(counts,)).with_notes(*dropped)
     cohort, labels, classes = define_outcome(cohort, label, case, control)
     chosen = eligible(cohort, cancer, treatment, group, merge_distance)
     patients, labels = chosen.frame, labels[chosen.keep]
