@@ -1,13 +1,15 @@
 """`oncokit describe` beside the same analysis in SciPy and scikit-bio."""
 
+import inspect
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, Timing, best, command, parser, row
-from scipy import sparse, stats
+from harness import DATA, Timing, best, command, parser, program, row
+from scipy import sparse
 
 import oncokit
 from oncokit.compute.arrays import device_namespace
@@ -16,6 +18,12 @@ from oncokit.stats import ordination
 from oncokit.stats.ranks import mann_whitney
 
 SHAPES = {"small": [(60, 800)], "paper": [(117, 6_500), (551, 484)], "large": [(1_170, 6_500)]}
+PEER = """
+import sys, pandas as pd
+counts = pd.read_csv(sys.argv[1], index_col=0)
+cases = (counts.pop("dx") == "CRC").to_numpy()
+with_scikit_bio(counts.to_numpy(), cases)
+"""
 
 
 def simulated(samples: int, features: int) -> tuple[pd.DataFrame, pd.Series]:
@@ -30,6 +38,7 @@ def simulated(samples: int, features: int) -> tuple[pd.DataFrame, pd.Series]:
 
 def with_scikit_bio(counts: np.ndarray, cases: np.ndarray) -> None:
     """Everything but LEfSe, which it lacks, with its quickest options."""
+    from scipy import stats
     from skbio.diversity import alpha_diversity, beta_diversity
     from skbio.stats import composition, distance, ordination
 
@@ -78,6 +87,7 @@ def parts(samples: int, device: str) -> None:
     }
     peers: list[tuple[str, Timing | None]] = [("", None)] * 3
     if device == "cpu":
+        from scipy import stats
         from skbio.diversity import beta_diversity
         from skbio.stats.distance import permanova
 
@@ -102,7 +112,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         counts.assign(dx=labels).to_csv(path := Path(folder) / "table.csv")
         words = "describe", path, "--label", "dx", "--case", "CRC", "--device", "cpu"
-        row(f"`oncokit describe`, {len(counts):,} samples, with its report", command(*words))
+        script = "import numpy as np\n" + inspect.getsource(with_scikit_bio) + PEER
+        theirs = program(sys.executable, "-c", script, path, repeats=2)
+        job = f"`oncokit describe`, {len(counts):,} samples, with its report"
+        row(job, command(*words), "a scikit-bio script with no figures", theirs)
     if options.size == "paper" and (five := DATA / "tables/crc-5-cohorts").exists():
         words = "describe", five / "species.tsv.gz", "--metadata", five / "metadata.tsv"
         more = "--label", "study_condition", "--case", "CRC", "--adjust", "studyID"

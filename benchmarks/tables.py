@@ -16,10 +16,10 @@ from harness import DATA, best, command, parser, program, row
 from pyarrow import csv
 from scipy import sparse
 
-from oncokit.io import scanner  # noqa: F401 (every command that fits a model has Numba loaded)
 from oncokit.io.cohort import load_cohort
 from oncokit.io.convert import tidy_cohort
 from oncokit.io.table import Table
+from oncokit.kernels import numerals  # noqa: F401 (as in every command that fits a model)
 
 TCGA = DATA / "tables/tcga-mirna/mirna_read_counts.tsv.gz"
 # samples, features, values, and which way round the file is

@@ -6,7 +6,7 @@ import pytest
 from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import load_cohort
 from oncokit.io.outcome import define_outcome, find_groups
-from oncokit.io.samplesheet import load_samples, sample_files, sheet_of, with_checksums
+from oncokit.io.samplesheet import is_sheet, load_samples, sample_files, sheet_of, with_checksums
 
 COUNTS = "gene,1,2,3\nf1,5,6,7\nf2,1,1,1\n"
 SAMPLES = "sample,patient\n1,3\n2,3\n3,1\n"
@@ -82,6 +82,13 @@ def test_specimens_may_share_a_cube_but_not_its_mask_too(reads):
     assert load_samples(sheet, ["cube"], ["mask"]).samples == ("A", "B")
     with pytest.raises(DataError, match="given twice"):
         load_samples(sheet.assign(mask=reads[1]), ["cube"], ["mask"])
+
+
+def test_a_sheet_is_told_from_data(write, reads):
+    assert is_sheet(write("Sample;FASTQ_1\nA;0.fq\n"))
+    assert is_sheet(sheet_of(reads, "cube"), "cube")
+    assert not is_sheet(write("sample,reads,marker\nA,1000,2\n"))
+    assert not is_sheet(reads[0])
 
 
 def test_files_given_one_by_one(reads):

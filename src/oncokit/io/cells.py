@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from oncokit.compute.devices import cores
 from oncokit.io.spelling import NOT_MEASURED, NUMBER
-from oncokit.io.table import Matrix, dense
+from oncokit.io.table import Matrix, compressed, dense
 
 BLOCK_CELLS = 200_000  # so that a block stays in the cache
 SPARSE_FROM_CELLS = 4_000_000
@@ -60,7 +60,7 @@ def assemble(fill: Callable[[np.ndarray, np.ndarray], bool], shape: tuple[int, i
         rows = np.arange(start, min(start + step, height))
         out = np.empty((len(rows), width)) if whole is None else whole[start : start + step]
         text = np.argwhere(np.isinf(out) if fill(rows, out) else np.zeros((0, 0)))
-        return _sparse(out) if whole is None else out, text + np.array([start, 0])
+        return compressed(out) if whole is None else out, text + np.array([start, 0])
 
     if len(starts := range(0, height, step)) <= 1:
         blocks = [block(0)]
@@ -88,12 +88,3 @@ def compact(values: Matrix) -> Matrix:
         if isinstance(values, np.ndarray) or (large and _mostly_zero(values))
         else dense(values)
     )
-
-
-def _sparse(block: np.ndarray) -> Matrix:
-    from scipy.sparse import csr_array
-
-    width = block.shape[1]
-    cells = np.flatnonzero(block != 0)  # several times faster than SciPy's own conversion
-    offsets = np.searchsorted(cells, np.arange(len(block) + 1) * width)
-    return csr_array((block.ravel()[cells], cells % width, offsets), shape=block.shape)

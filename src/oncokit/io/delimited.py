@@ -75,7 +75,7 @@ class DelimitedSheet:
 
         if shape[0] * len(self.header) < COMPILED_FROM_CELLS and "numba" not in sys.modules:
             return assemble(plain, shape)
-        from oncokit.io.scanner import TENS, scan
+        from oncokit.kernels.numerals import TENS, scan
 
         return assemble(compiled, shape)
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,11 +15,11 @@ from oncokit.errors import DataError, UsageError
 from oncokit.io import layout
 from oncokit.io.annotations import as_values, merge_annotations
 from oncokit.io.cohort import Cohort
-from oncokit.io.files import PathLike
+from oncokit.io.files import PathLike, read_start, split_part
 from oncokit.io.metadata import join_sheets, selected, sheet_frame
-from oncokit.io.sheet import Sheet
+from oncokit.io.sheet import Sheet, is_frame
 from oncokit.io.sources import MetadataInputs, Opener, several
-from oncokit.io.spelling import counted, letters, listed, repeated
+from oncokit.io.spelling import counted, is_text, letters, listed, repeated
 
 _ALIASES = {
     **dict.fromkeys(("reads1", "read1", "fastq", "fastq1", "fq1", "r1"), "reads"),
@@ -26,6 +27,7 @@ _ALIASES = {
 }
 # One cube may hold several specimens, each with a mask, and one mask may suit several cubes.
 _SHAREABLE = ("cube", "mask")
+_MOST_SHEET_BYTES = 8 << 20
 
 
 def load_samples(
@@ -81,6 +83,25 @@ def load_samples(
     return Cohort(
         tuple(annotations.index), (), annotations, (*opener.notes, *notes, *said), opener.inputs
     )
+
+
+def is_sheet(item: Any, role: str = "reads") -> bool:
+    """Whether an input is a sample sheet, with paths in the column `role`, and not data itself."""
+    if isinstance(item, str | os.PathLike):
+        file = Path(str(split_part(item)[0])).expanduser()
+        if not file.is_file() or file.stat().st_size > _MOST_SHEET_BYTES:
+            return False
+        start = read_start(file, 200)
+        if start[:1] in (b">", b"@") or start.startswith(b"BAM"):  # reads themselves
+            return False
+    elif not is_frame(item):
+        return False
+    try:
+        sheet = Opener().metadata(item)
+    except DataError:
+        return False
+    names = [sheet.header.index(name) for name in _file_columns(sheet, [role])]
+    return any(is_text(cell) for column in sheet.columns(names) for cell in column)
 
 
 def sheet_of(paths: Sequence[PathLike], column: str) -> pd.DataFrame:

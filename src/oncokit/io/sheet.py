@@ -43,6 +43,8 @@ class Sheet(Protocol):
 
 def cell_text(value: object) -> str:
     """A value as a file would hold it. pandas turns whole numbers beside a gap into floats."""
+    if type(value) is int:
+        return str(value)
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
@@ -51,7 +53,7 @@ def cell_text(value: object) -> str:
 
 
 def _texts(values: Iterable[object]) -> list[str]:
-    return [cell_text(value) for value in values]
+    return [value.strip() if type(value) is str else cell_text(value) for value in values]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +74,13 @@ class FrameSheet:
             frame = frame.reset_index(list(range(1, frame.index.nlevels)))
         if not len(frame):
             raise DataError(f"{source} has no rows.")
-        return cls(source, _texts([frame.index.name, *frame.columns]), frame)
+        return cls(source, _texts([frame.index.name, *frame.columns.tolist()]), frame)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def row(self, index: int) -> list[str]:
-        return _texts([self.frame.index[index], *self.frame.iloc[index]])
+        return _texts([self.frame.index[index], *self.frame.iloc[index].tolist()])
 
     def columns(self, indices: Sequence[int]) -> list[list[str]]:
         return [_texts(self.frame.iloc[:, j - 1] if j else self.frame.index) for j in indices]

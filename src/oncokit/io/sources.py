@@ -136,4 +136,4 @@ def _is_path(item: object) -> bool:
 
 def _prepare_for(files: int) -> None:
     if files >= _MANY_FILES:
-        import oncokit.io.scanner  # noqa: F401
+        import oncokit.kernels.numerals  # noqa: F401

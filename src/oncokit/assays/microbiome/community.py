@@ -126,7 +126,8 @@ def compare_features(community: Community, features: range, site: Site) -> Array
             "prevalence_case": present[:, 0],
             "prevalence_control": present[:, 1],
             "abundance_difference": to_host(shares @ xp.asarray(contrast.weights)),
-            "abundance_p_value": _kruskal_wallis(contrast.test(shares)),
+            # In single precision, equal proportions tie however their totals were rounded.
+            "abundance_p_value": _kruskal_wallis(contrast.test(shares.astype(np.float32))),
         }
     return found
 

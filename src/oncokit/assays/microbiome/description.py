@@ -25,7 +25,7 @@ from oncokit.io.cohort import MetadataInputs, TableInputs, load_cohort
 from oncokit.io.mapping import read_mapping
 from oncokit.io.outcome import define_outcome, find_groups
 from oncokit.io.spelling import listed
-from oncokit.io.table import Table
+from oncokit.io.table import Table, compressed, dense
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate
@@ -102,12 +102,9 @@ def describe(
     groups, group, _ = find_groups(cohort, group)
     contrast = Contrast.of(cohort, labels, classes, groups, adjust)
     stream = seed_for(seed, cohort.samples)
-    communities = [
-        Community(
-            transforms.Profiles([t.values], transform), contrast, distance, permutations, stream
-        )
-        for t in cohort.tables
-    ]
+    stored = compressed if transform == "clr" else dense
+    measured = (transforms.Profiles([stored(t.values)], transform) for t in cohort.tables)
+    communities = [Community(each, contrast, distance, permutations, stream) for each in measured]
     settings = {
         "label": label, "case": as_values(case), "control": as_values(control or ()),
         "features": as_values(features), "where": where, "rank": rank, "adjust": adjust,
@@ -115,7 +112,7 @@ def describe(
         "permutations": permutations, "seed": seed,
     }  # fmt: skip
     inputs = {**cohort.inputs, **({str(brite): checksum} if brite else {})}
-    names = [cohort.samples, classes, *(table.features for table in cohort.tables)]
+    names = repr([cohort.samples, classes, *(table.features for table in cohort.tables)])
     data = communities, names, checksum, categories, dict(cohort.lineages)
     with start_run(
         "describe", settings, inputs, data, resources=resources, out=out, force=force

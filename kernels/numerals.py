@@ -2,9 +2,11 @@
 
 from fractions import Fraction
 
-import numba
 import numpy as np
 from numba import uint64
+from numba.extending import register_jitable
+
+from oncokit.kernels.launch import cpu_function
 
 _REACH = 250  # powers of ten beyond this are left to the general parser
 _EXACT = [Fraction(10) ** power for power in range(-_REACH, _REACH + 1)]
@@ -15,14 +17,15 @@ _ONE, _TEN, _ZERO = np.uint64(1), np.uint64(10), np.uint64(ord("0"))
 _NEWLINE, _PLUS, _MINUS, _E, _N, _A = b"\n+-eNA"
 
 
-@numba.njit
+# These are no device functions, whose sums may be reordered: exact rounding needs the order.
+@register_jitable
 def _halves(value: float) -> tuple[float, float]:
     spread = 134217729.0 * value
     high = spread - (spread - value)
     return high, value - high
 
 
-@numba.njit
+@register_jitable
 def _run(data: np.ndarray, at: np.uint64, digits: np.uint64) -> tuple[np.uint64, np.uint64]:
     """Where a run of digits ends, and `digits` with those appended."""
     while data[at] - _ZERO < _TEN:
@@ -31,7 +34,7 @@ def _run(data: np.ndarray, at: np.uint64, digits: np.uint64) -> tuple[np.uint64,
     return at, digits
 
 
-@numba.njit
+@register_jitable
 def _scaled(digits: np.uint64, power: np.int64, tens: np.ndarray) -> float:
     """digits × 10^power, correctly rounded; infinity where that is too close to call.
 
@@ -50,7 +53,7 @@ def _scaled(digits: np.uint64, power: np.int64, tens: np.ndarray) -> float:
     return value if value == product + (error - doubt) else np.inf
 
 
-@numba.njit(nogil=True, cache=True)
+@cpu_function
 def scan(
     data: np.ndarray,
     starts: np.ndarray,
