@@ -12,6 +12,7 @@ from oncokit.kernels.launch import device_function, kernel, team_kernel
 
 SPAN = 1024
 MINIMIZER = 11
+USUAL_RUN = 24  # k-mers in a record, at most, outside repeats
 NO_KMER = uint64(0xFFFFFFFFFFFFFFFF)
 ODD = uint32(0x9E3779B1)
 PAIRS, NIBBLES = uint64(0x3333333333333333), uint64(0x0F0F0F0F0F0F0F0F)
@@ -26,6 +27,24 @@ def reverse_complement(kmer: Scalar, k: Scalar) -> Scalar:
     x = ((x >> uint64(8)) & BYTES) | ((x & BYTES) << uint64(8))
     x = ((x >> uint64(16)) & HALVES) | ((x & HALVES) << uint64(16))
     return ((x >> uint64(32)) | (x << uint64(32))) >> uint64(64 - 2 * k)
+
+
+@device_function
+def funnel(high: Scalar, low: Scalar, shift: Scalar) -> Scalar:
+    """The 64 bits that start `shift` bits into two words."""
+    return (high << shift) | ((low >> uint64(1)) >> (uint64(63) - shift))
+
+
+@device_function
+def ones(word: Scalar) -> Scalar:
+    x = word - ((word >> uint64(1)) & uint64(0x5555555555555555))
+    x = (x & PAIRS) + ((x >> uint64(2)) & PAIRS)
+    return (((x + (x >> uint64(4))) & NIBBLES) * uint64(0x0101010101010101)) >> uint64(56)
+
+
+@device_function
+def trailing_zeros(word: Scalar) -> Scalar:
+    return ones(~word & (word - uint64(1)))
 
 
 @team_kernel
@@ -91,45 +110,76 @@ def pack_bases(start: int, stop: int, step: int, octets: Array, out: Array) -> N
 
 
 @kernel
+def pack_edges(start: int, stop: int, step: int, octets: Array, bits: Array, sizes: Array) -> None:
+    """64 flags to a word, the first lowest, and how many are set. `octets` views the flags."""
+    for item in range(start, stop, step):
+        word = uint64(0)
+        for j in range(8):
+            gathered = (octets[uint64(item * 8 + j)] * uint64(0x0102040810204080)) >> uint64(56)
+            word |= gathered << uint64(8 * j)
+        bits[uint64(item)] = word
+        sizes[uint64(item)] = int64(ones(word))
+
+
+@kernel
 def cut_records(
     start: int, stop: int, step: int,
-    words: Array, minima: Array, edges: Array, partitions: int, records: Array, homes: Array,
+    words: Array, minima: Array, edges: Array, through: Array, partitions: int,
+    records: Array, homes: Array,
 ) -> None:  # fmt: skip
     """The run of k-mers from each edge: 61 bases and its length in two words, and its partition.
 
-    Runs that are no k-mers go to a partition past the last. A thread takes a run.
+    Runs that are no k-mers go to a partition past the last. A thread takes a word of `edges`;
+    `through` counts the edges before it.
     """
     for item in range(start, stop, step):
-        run = uint64(item)
-        first = uint64(edges[run] + 24)
-        at, shift = first >> uint64(5), (first & uint64(31)) * uint64(2)
-        a, b, c = words[at], words[at + uint64(1)], words[at + uint64(2)]
-        length = uint64(edges[run + uint64(1)] - edges[run]) & uint64(63)
-        records[run, 0] = (a << shift) | ((b >> uint64(1)) >> (uint64(63) - shift))
-        low = (b << shift) | ((c >> uint64(1)) >> (uint64(63) - shift))
-        records[run, 1] = (low & ~uint64(63)) | length
-        home = (uint64(uint32(minima[first] * ODD)) * uint64(partitions)) >> uint64(32)
-        homes[run] = uint16(home) if minima[first] else uint16(partitions)
+        bits, later = edges[item], edges[item + 1]
+        for index in range(through[item], through[item + 1]):
+            run, place = uint64(index), trailing_zeros(bits)
+            bits &= bits - uint64(1)
+            length = trailing_zeros(
+                (bits >> place) | ((later << uint64(1)) << (uint64(63) - place))
+            )
+            first = uint64(item * 64 + 24) + place
+            at, shift = first >> uint64(5), (first & uint64(31)) * uint64(2)
+            a, b, c = words[at], words[at + uint64(1)], words[at + uint64(2)]
+            records[run, 0] = funnel(a, b, shift)
+            records[run, 1] = (funnel(b, c, shift) & ~uint64(63)) | (length & uint64(63))
+            home = (uint64(uint32(minima[first] * ODD)) * uint64(partitions)) >> uint64(32)
+            homes[run] = uint16(home) if minima[first] else uint16(partitions)
+
+
+@device_function
+def kmer_within(
+    high: Scalar, low: Scalar, back_high: Scalar, back_low: Scalar, j: Scalar, k: Scalar
+) -> Scalar:
+    """The canonical k-mer at base j of two words, given those of their reverse complement."""
+    shift, spare = uint64(2 * j), uint64(64 - 2 * k)
+    backward = (back_low >> shift) | ((back_high << uint64(1)) << (uint64(63) - shift))
+    return min(funnel(high, low, shift) >> spare, backward & (NO_KMER >> spare))
 
 
 @kernel
 def expand_records(
-    start: int, stop: int, step: int, records: Array, ends: Array, k: int, out: Array
+    start: int, stop: int, step: int, records: Array, ends: Array, k: int, block: int, out: Array
 ) -> None:
-    """Each record's canonical k-mers, up to its place in `ends`. A thread takes a record."""
-    top, mask = uint64(2 * k - 2), (uint64(1) << uint64(2 * k)) - uint64(1)
+    """Each record's canonical k-mers, up to its place in `ends`. A thread takes a block.
+
+    Where there is room, it writes a fixed number, which vectorises, and then writes over the excess.
+    """
     for item in range(start, stop, step):
-        high, low = records[uint64(item), 0], records[uint64(item), 1]
-        forward = high >> uint64(64 - 2 * k)
-        backward = reverse_complement(forward, k)
-        rest = (high << uint64(2 * k)) | (low >> uint64(64 - 2 * k))
-        end = int64(ends[uint64(item)])
-        for i in range(end - int64(low & uint64(63)), end):
-            out[uint64(i)] = min(forward, backward)
-            base = rest >> uint64(62)
-            rest = rest << uint64(2)
-            forward = ((forward << uint64(2)) | base) & mask
-            backward = (backward >> uint64(2)) | ((base ^ uint64(3)) << top)
+        last = min((item + 1) * block, len(records))
+        for record in range(item * block, last):
+            high, low = records[uint64(record), 0], records[uint64(record), 1]
+            back_high, back_low = reverse_complement(low, 32), reverse_complement(high, 32)
+            length = low & uint64(63)
+            first = ends[uint64(record)] - length
+            if length <= uint64(USUAL_RUN) and first + uint64(USUAL_RUN) <= ends[uint64(last - 1)]:
+                for j in range(USUAL_RUN):
+                    out[first + uint64(j)] = kmer_within(high, low, back_high, back_low, j, k)
+            else:
+                for j in range(int64(length)):
+                    out[first + uint64(j)] = kmer_within(high, low, back_high, back_low, j, k)
 
 
 @team_kernel
@@ -139,10 +189,10 @@ def kmers_from(
     """out[i] = the canonical k-mer at i, or NO_KMER where `valid` is zero."""
     for item in range(start, stop, step):
         for word in range(item * (SPAN // 32), (item + 1) * (SPAN // 32)):
-            a, b = words[uint64(word)], words[uint64(word + 1)] >> uint64(1)
+            a, b = words[uint64(word)], words[uint64(word + 1)]
             for offset in across(32):
                 i, shift = uint64(word * 32 + offset), uint64(2 * offset)
-                forward = ((a << shift) | (b >> (uint64(63) - shift))) >> uint64(64 - 2 * k)
+                forward = funnel(a, b, shift) >> uint64(64 - 2 * k)
                 least = min(forward, reverse_complement(forward, k))
                 out[i] = least if valid[i] else NO_KMER
 

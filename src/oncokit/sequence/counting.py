@@ -52,7 +52,7 @@ class Counter:
         on_host = space.xp is np
         self._share = space.memory // (2 * space.threads if on_host else 2)  # for working arrays
         self._batch = min(1 << 18 if on_host else 1 << 26, self._share // 32)  # bases
-        self._stage = min(1 << 19, self._share // 128)  # records
+        self._stage = min(max(512 * partitions, 1 << 16), self._share // 128)  # records
         self._held: list[tuple[Array, list[int]]] = []  # records, and where partitions start
         self._spilled: list[np.ndarray] = []  # where partitions start in the file
         self._lock = threading.Lock()

@@ -78,10 +78,13 @@ def to_records(codes: Array, k: int, partitions: int) -> tuple[Array, Array]:
     minima, words, spans = _minimizers(codes, k)
     flags = xp.empty(spans * SPAN, bool)
     kmers.mark_edges(spans, minima, flags)
-    edges = xp.flatnonzero(flags)
-    count = max(len(edges) - 1, 0)
+    items = len(flags) // 64
+    edges, sizes = xp.zeros(items + 1, np.uint64), xp.zeros(items + 1, np.int64)
+    kmers.pack_edges(items, flags.view(np.uint64), edges, sizes[1:])
+    through = xp.cumsum(sizes)
+    count = int(through[-1])
     records, homes = xp.empty((count, 2), np.uint64), xp.empty(count, np.uint16)
-    kmers.cut_records(count, words, minima, edges, partitions, records, homes)
+    kmers.cut_records(items, words, minima, edges, through, partitions, records, homes)
     return records, homes
 
 
@@ -90,7 +93,8 @@ def count_records(records: Array, k: int) -> tuple[Array, Array]:
     xp = namespace(records)
     ends = xp.cumsum(records[:, 1] & np.uint64(63))
     found = xp.empty(int(ends[-1]) + 1 if len(ends) else 1, np.uint64)
-    kmers.expand_records(len(records), records, ends, k, found)
+    block = 4096 if xp is np else 1
+    kmers.expand_records(-(-len(records) // block), records, ends, k, block, found)
     return count_keys(found)
 
 

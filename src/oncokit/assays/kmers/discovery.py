@@ -101,7 +101,7 @@ def discover(
             samples=len(labels),
             features=len(markers),
             sections=partial(account.sections, markers),
-            tables={"markers": markers, "samples": listing},
+            tables={"markers": markers, "depths": listing},
             warnings=account.warnings(),
             notes=[*cohort.notes, *filter(None, [note]), *notes],
             extra=account.record(),

@@ -77,7 +77,7 @@ def profile(
             samples=len(values),
             features=len(frame),
             sections=partial(_sections, values, record, listing),
-            tables={"profile": frame, "samples": listing},
+            tables={"profile": frame, "depths": listing},
             warnings=[] if values.any() else [absent],
             notes=notes,
             attachments={provenance.FILE: record.to_bytes()},
@@ -179,5 +179,5 @@ def _sections(values: np.ndarray, record: Provenance, listing: pd.DataFrame) -> 
         columns=lambda c: c.replace("_", " ").capitalize()
     )
     table = table.replace({"In discovery": {True: "yes", False: "no"}})
-    blocks.append(Table(table, "The samples with fewest reads. samples.tsv has them all."))
+    blocks.append(Table(table, "The samples with fewest reads. depths.tsv has them all."))
     return [Section("Profile", blocks)]

@@ -24,7 +24,7 @@ from oncokit.io.samplesheet import load_samples, sample_files
 from oncokit.io.spelling import listed
 from oncokit.kernels.kmers import hash_reads
 from oncokit.sequence.counting import Workspace, in_threads, open_counter
-from oncokit.sequence.kmertable import KmerTable, partition_file, write_partition
+from oncokit.sequence.kmertable import MANIFEST, KmerTable, partition_file, write_partition
 
 COLUMNS = ("reads", "reads2")
 CHUNK = 1 << 20  # bytes of text, so that a chunk's working arrays stay in cache
@@ -132,10 +132,11 @@ def count_sample(
 
 
 def remove_table(folder: Path) -> None:
-    """Removes a table's own files, and the folder if nothing else is in it."""
-    if folder.is_dir():
-        for file in [*folder.glob("_table.json"), *folder.glob("[0-9]" * 4 + ".parquet")]:
+    """Removes a table's own files, which leaves an empty folder or an error."""
+    if (folder / MANIFEST).exists():
+        for file in [*folder.glob("[0-9]" * 4 + ".parquet"), folder / MANIFEST]:
             file.unlink()
+    if folder.exists():
         folder.rmdir()
 
 
@@ -213,7 +214,7 @@ def home_folder(folder: RunFolder | None) -> Iterator[Path]:
     if folder:
         yield folder.path.absolute()
         return
-    with tempfile.TemporaryDirectory(prefix="oncokit-") as temporary:
+    with tempfile.TemporaryDirectory(prefix="oncokit-", ignore_cleanup_errors=True) as temporary:
         yield Path(temporary)
 
 

@@ -46,7 +46,7 @@ def discovery_methods(criteria: Criteria, adjust: str | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """`listing` is samples.tsv."""
+    """`listing` is depths.tsv."""
 
     found: Found
     contrast: Contrast
