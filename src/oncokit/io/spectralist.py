@@ -119,7 +119,8 @@ def describe_spectra(
         joined = load_cohort(
             Table("spectra", tuple(frame.index), ("place",), places),
             metadata=[*several(metadata), *[frame] * (not frame.columns.empty)],
-            id=id if all(own.index.name != id for own in frames) else None, where=where, named=named,
+            id=id if all(own.index.name != id for own in frames) else None,
+            where=where, named=named,
         )  # fmt: skip
         cohort = replace(joined, tables=(), inputs=inputs | dict(joined.inputs))
         return cohort, joined.tables[0].dense()[:, 0].astype(np.intp)

@@ -180,18 +180,11 @@ def in_turns(codes: np.ndarray, most: int, generator: np.random.Generator) -> np
     return np.concatenate(drawn)[np.argsort(turns, stable=True)[:most]]
 
 
-def _quota(available: Mapping[str, int], per_image: int | None) -> tuple[int, str]:
-    """How many spectra each image gives, and a note."""
-    usual = int(np.clip(min(available.values()), FEWEST_PER_IMAGE, MOST_PER_IMAGE))
-    count = usual if per_image is None else per_image or max(available.values())
-    if count >= max(available.values()):
-        return count, f"Used every usable labelled spectrum of {counted(len(available), 'image')}."
-    short = [image for image, size in available.items() if size < count]
-    return count, (
-        f"Drew {count:,} spectra from each of {counted(len(available), 'image')}, as evenly over "
-        f"its classes as they allow{f', and all of {listed(short, 4)}' * bool(short)}; --per-image "
-        "changes this."
-    )
+def _quota(available: Collection[int], per_image: int | None) -> int:
+    """How many spectra each image gives, if it has them."""
+    if per_image is None:
+        return int(np.clip(min(available), FEWEST_PER_IMAGE, MOST_PER_IMAGE))
+    return per_image or max(available)
 
 
 def sample_images(data: Dataset, labels: np.ndarray, reading: Reading) -> np.ndarray:
@@ -201,7 +194,7 @@ def sample_images(data: Dataset, labels: np.ndarray, reading: Reading) -> np.nda
     keep = np.ones(len(labels), bool)
     if name and not data.cubes:
         members = annotations.groupby(name).indices
-        count, _ = _quota({image: len(rows) for image, rows in members.items()}, reading.per_image)
+        count = _quota(list(map(len, members.values())), reading.per_image)
         for image, rows in members.items():
             keep[rows] = False
             keep[rows[in_turns(labels[rows], count, reading.generator(image))]] = True
@@ -238,7 +231,13 @@ def _from_sheet(
         drawn[image] = pixels[kept], tissues, spectra.take(kept, axis=1)
     status = np.concatenate(statuses)
     notes += steps.check_quality(status, np.concatenate(amides), "the sheet", image=True)
-    count, note = _quota({image: len(each[0]) for image, each in drawn.items()}, reading.per_image)
+    count = _quota([len(each[0]) for each in drawn.values()], reading.per_image)
+    short = [image for image, each in drawn.items() if len(each[0]) < count]
+    note = (
+        f"Drew {count:,} spectra from each of {counted(len(drawn), 'image')}, as evenly over its "
+        f"tissues as they allow{f' (fewer from {listed(short, 4)})' * bool(short)}; --per-image "
+        "changes this."
+    )
     frames, parts = [], []
     for (image, (pixels, tissues, spectra)), cube in zip(drawn.items(), cubes, strict=True):
         order = np.argsort(pixels[:count])
