@@ -1,11 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from report.cohorts import Centroids, cohort_of, evaluated, features_for, scored
 from scipy import special, stats
 from sklearn.metrics import roc_curve
 
+import oncokit
 from oncokit.errors import DataError, UsageError
 from oncokit.validate.study import Protocol
 from oncokit.validate.thresholds import (
@@ -157,3 +159,17 @@ def test_subgroups_are_called_by_the_learned_thresholds():
     low, high = stats.binomtest(hits, 20).proportion_ci()
     assert rows.loc["I", "sensitivity_high"] - rows.loc["I", "sensitivity_low"] > high - low + 0.05
     assert rows.loc["unknown", "specificity"] == result.metrics["specificity"].value
+
+
+def test_a_signatures_threshold_is_the_same_on_a_gpu_and_is_used_by_predict(gpu):
+    counts = np.exp(features_for(np.arange(80) % 2, count=12) + 4).round()
+    table = pd.DataFrame(counts, cohort_of(80).samples).add_prefix("taxon")
+    outcome = {"metadata": pd.Series(["no", "yes"] * 40, table.index, name="ill"), "label": "ill"}
+    options = {"case": "yes", "cv": 2, "bootstraps": 20, "specificity": 0.8, **outcome}
+    cpu, other = (oncokit.signature(table[:50], device=d, **options) for d in ("cpu", "gpu"))
+    learned = cpu.predictions["threshold"].to_numpy()
+    assert other.predictions["threshold"].to_numpy() == pytest.approx(learned, abs=1e-4)
+    new = oncokit.predict(cpu, table[50:], **outcome).predictions
+    threshold = cpu.model.details["threshold"]
+    assert threshold != 0.5
+    assert ((new["predicted"] == "yes") == (new["probability"] > threshold)).all()

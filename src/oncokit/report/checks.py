@@ -180,7 +180,7 @@ def _finding(check: Check, binary: bool, depth: bool) -> str:
     if check.only:
         return f"Only {check.only} has it: not tested"
     if check.alone is None:
-        return "No values"
+        return "Too many levels to test" if check.samples else "No values"
     found = ["Linked to the class"] if check.linked else ["No clear link"] * (not check.split)
     if binary and check.linked and depth:
         found = [f"Cases are {'deeper' if check.alone > 0.5 else 'shallower'}"]

@@ -107,6 +107,8 @@ def _two_classes(
     if band is not None and "auc" in metrics:
         within = "" if predictions.studies is None else " within studies"
         caption = f"ROC curve{within}, with a pointwise 95% band. The dotted line is chance."
+        if within:
+            caption += " Larger studies weigh more here than in the mean AUC over studies."
         blocks.append(Plot("roc", figures.roc_figure(band, metrics["auc"]), caption))
     curves = performance.threshold_curves(predictions, seed=seed)
     method = "group-bootstrap" if predictions.grouped else "Clopper-Pearson"

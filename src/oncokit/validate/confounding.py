@@ -19,6 +19,7 @@ from oncokit.validate.predictions import Predictions
 
 ALARM_P = 0.01
 ALARM_EXCESS = 0.15  # of the way from chance to perfect
+MOST_LEVELS = 2000
 ISOLATED = 0.1  # of a class, in levels that hold no other
 
 _TECHNICAL = re.compile(
@@ -43,7 +44,7 @@ class Check:
     """One column, or depth, as an explanation of the label.
 
     `alone` is how well it tells the classes apart, `chance` the same with shuffled labels, and
-    `within` the model's figure among samples of one level. All are AUCs, or with many classes
+    `within` the model's AUC among samples of one level. With many classes, the first two are
     balanced accuracies. `only` names the one class that has the column; nothing is then tested.
     """
 
@@ -131,9 +132,9 @@ def _column(predictions: Predictions, name: str, levels: pd.Categorical, seed: i
     known = np.asarray(levels.notna() & (levels != UNKNOWN))
     if only := _only_in(predictions, name, levels, known):
         return Check(name, int(known.sum()), only=only)
-    if not known.any():
-        return Check(name)
     present = levels[known].remove_unused_categories()
+    if not 0 < len(present.categories) <= MOST_LEVELS:
+        return Check(name, len(present))
     return _levels(predictions.subset(known), name, present, seed)
 
 

@@ -104,13 +104,8 @@ class Study:
         seed = seed_for(protocol.seed, cohort.samples)
         design = Design(labels.astype(np.int64), pd.factorize(ids)[0], scheme, seed, studies)
         design.check(classes, names)
-        spread = design.groups_per_class
-        if protocol.specificity and spread.min() < thresholds.FEWEST_GROUPS:
-            raise DataError(
-                f"A threshold for --specificity is learned on inner folds, which need "
-                f"{thresholds.FEWEST_GROUPS} {'groups' if group else 'samples'} of each class. "
-                f"'{classes[int(spread.argmin())]}' has {spread.min()}."
-            )
+        if protocol.specificity:
+            thresholds.check_design(design, classes)
         strata = {name: strata_levels(cohort, name) for name in protocol.strata}
         cohort = cohort.with_notes(note) if note else cohort
         amounts = Amounts.of(cohort, protocol.depth, depth)

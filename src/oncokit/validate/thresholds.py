@@ -4,7 +4,7 @@ A model scores its own training samples too well, so thresholds come from held-o
 inner folds during validation, and those of the validation itself for the final model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -13,6 +13,7 @@ from scipy.special import logit
 
 from oncokit.compute.runner import Runner
 from oncokit.compute.site import Arrays, Site
+from oncokit.errors import DataError
 from oncokit.stats.estimate import TAIL, Estimate
 from oncokit.stats.intervals import clopper_pearson
 from oncokit.validate.loop import Job, blocks, fit_folds
@@ -37,6 +38,19 @@ def threshold_for(controls: np.ndarray, specificity: float) -> float:
 def controls_needed(specificity: float) -> int:
     """With fewer, even the highest control's score falls short of the specificity on average."""
     return int(np.ceil(specificity / (1 - specificity) - 1e-9))
+
+
+def check_design(design: Design, classes: Sequence[str]) -> None:
+    """Refuse, before any work, a design whose inner folds could not be trained."""
+    studies = design.studies is not None
+    for fold in map(design.fold, range(design.folds)) if studies else [design.everyone()]:
+        for label, name in enumerate(classes):
+            if (count := len(np.unique(fold.groups[fold.labels == label]))) < FEWEST_GROUPS:
+                raise DataError(
+                    f"--specificity learns its threshold on inner folds, which need "
+                    f"{FEWEST_GROUPS} independent samples of each class in training, and "
+                    f"'{name}' has {count}."
+                )
 
 
 def _inner(fold: Fold) -> list[Fold]:
