@@ -58,6 +58,27 @@ def test_one_file_for_each_sample(write, tmp_path, kind, as_folder, saved):
     np.testing.assert_array_equal(table.values, [[60, 40, absent], [30, absent, 70]])
 
 
+@pytest.mark.parametrize("kind", ["MetaPhlAn", "Kraken", "Bracken", "GDC", "HTSeq"])
+def test_files_that_went_through_a_spreadsheet(write, kind):
+    def saved(text):
+        for name in ("read_count", "relative_abundance", "new_est_reads", "taxonomy_id"):
+            text = text.replace(name, name.replace("_", " ").title())
+        return "Results of March\n" + text.replace("\t", ";")
+
+    (table,) = load_cohort(two_files(write, kind, saved)).tables
+    assert table.values[:, 0].tolist() == [60, 30]
+
+
+def test_a_table_is_not_taken_for_a_kraken_report(write):
+    path = write("sample\tf1\tf2\tsex\tf3\tdx\n1\t65\t170\tF\t1\tCRC\n")
+    assert load_cohort(path, named=["dx"]).tables[0].features == ("f1", "f2", "f3")
+
+
+def test_a_count_with_a_thousands_point_is_refused(write):
+    with pytest.raises(DataError, match=r"36\.075 is not whole"):
+        load_cohort(write(GDC.format("36.075", "Two", 4)))
+
+
 def test_each_profiler_gives_a_table_of_its_own(write):
     cohort = load_cohort([*two_files(write, "MetaPhlAn"), *two_files(write, "HUMAnN")])
     assert [table.values.shape for table in cohort.tables] == [(2, 3), (2, 3)]

@@ -137,12 +137,14 @@ def read_delimited(
     """
     lines = split_lines(content, source, "\t" if typed else None)
     width = usual_width(lines.widths[:1000].tolist())
-    start = _find_header(lines, width) if names is None else 0
     if names is None:
+        start = _find_header(lines, width)
         header, rows = lines.cells(start), _rows_below(lines, start, width)
     else:
         header = [*names, *[""] * (width - len(names))]
-        rows = lines.take(lines.first_bytes() != ord("#"))
+        filled = (len(list(filter(None, lines.cells(i)))) > 1 for i in range(len(lines)))
+        start = next((index for index, is_row in enumerate(filled) if is_row), 0)  # past titles
+        rows = lines.take((lines.first_bytes() != ord("#")) & (np.arange(len(lines)) >= start))
     if not len(rows):
         raise DataError(f"{source} has a header and no rows. Check that the export finished.")
     while len(header) > width and not header[-1]:

@@ -6,8 +6,8 @@ A file that does not name its one sample gives the id "", and is named where fil
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from functools import cache, partial
+from itertools import dropwhile, islice
 
 import numpy as np
 
@@ -17,14 +17,17 @@ from oncokit.io.delimited import DelimitedSheet, read_delimited
 from oncokit.io.layout import names_features
 from oncokit.io.lineages import RANKS, count_lineages
 from oncokit.io.lines import opening_lines, split_lines
-from oncokit.io.spelling import counted, is_number, is_text, letters, listed, names_samples
+from oncokit.io.spelling import counted, is_number, letters, listed, names_samples
 
 Reader = Callable[[bytes, str], Dataset | Taxonomy]
 
 START_BYTES = 1 << 14
+_PROBED_LINES = 8
+_KRAKEN_ROW = re.compile(r"[\d.,]+(\t\d[\d.,E+]*){2,4}\t([URDKPCOFGS]\d*|-)\t[\d.,E+]+\t[^\t]+")
+_COUNT = re.compile(r"[+-]?\d[\d,.\s]*([eE][+-]?\d+)?|NA")
 PLAIN = "lists of counts"
 _UNITS = re.compile(r"(raw|read|relative)?(counts?|reads|abundance|value|[tcr]pm)|metaphlan.*")
-_HUMANN_UNIT = r"_(?:Abundance|Coverage)(?:[-_][A-Za-z]+)*"
+_HUMANN_UNIT = r"_(?:Abundance|Coverage)(?:(?:-|_)[A-Za-z]+)*"
 _RANK_LETTERS = {
     **{letter.upper(): letter for letter in "dkpcofgs"},
     **RANKS,
@@ -35,27 +38,43 @@ _RANK_LETTERS = {
 
 def find_reader(start: bytes, *, in_a_set: bool = False) -> Reader | None:
     """The reader for a file that begins so. Among others, any two columns may be one sample."""
+    cut = len(start) >= START_BYTES
     start = start[:START_BYTES].removeprefix(b"\xef\xbb\xbf").replace(b"\r", b"\n")
-    lines = list(islice(opening_lines(start.replace(b'"', b"")), 8))
-    text = "\n".join(
-        re.sub(r" *[,;] *", "\t", line) if "\t" not in line else line for line in lines
+    lines = list(islice(opening_lines(start.replace(b'"', b"")), _PROBED_LINES))
+    lines = lines[:-1] if cut and len(lines) > 1 else lines  # the last may be partial
+    opening = "\n".join(lines)
+    separator = (
+        "\t" if "\t" in opening else ";" if re.search(r";[ \d,.]+(;|$)", opening, re.M) else ","
     )
+    rows = [
+        [cell.strip() for cell in line.rstrip(separator + " ").split(separator, 12)]
+        for line in lines
+    ]
+    text = "\n".join(map("\t".join, rows))
     for pattern, reader in _FORMATS:
-        if re.search(pattern, text, re.MULTILINE):
+        if _loosely(pattern).search(text):
             return reader
-    rows = [line.rstrip("\t").split("\t") for line in text.split("\n")]
-    rows = rows[:-1] if len(start) >= START_BYTES - 3 and len(lines) < 8 else rows
-    rows = rows[1:] if rows and len(rows[0]) == 1 and rows[0][0].startswith("#") else rows
-    if not rows or any(len(row) != 2 for row in rows) or is_text(rows[-1][1].strip()):
+    wide = [line for line in text.split("\n") if line.count("\t") >= 5]
+    if wide and all(map(_KRAKEN_ROW.fullmatch, wide)):
+        return _kraken
+    rows = list(dropwhile(lambda row: len(row) == 1, rows))  # titles
+    titled = len(rows) < len(lines)
+    if not rows or any(len(row) != 2 for row in rows) or not _COUNT.fullmatch(rows[-1][1]):
         return None
-    corner, top = (cell.strip() for cell in rows[0])
+    corner, top = rows[0]
     if corner.startswith("#SampleID") and count_lineages(row[0] for row in rows):
         return _two_columns
-    if is_number(top) and not (
-        names_features(corner) or names_samples(corner) or corner[:1] in "#"
-    ):
+    named = names_features(corner) or names_samples(corner) or corner[:1] in "#"
+    # One word above two columns is R's header, which names the sample.
+    if _COUNT.fullmatch(top) and not named and not (titled and re.fullmatch(r"[^#\s]+", lines[0])):
         return partial(_two_columns, header=False)
     return _two_columns if in_a_set and (names_features(corner) or corner == "id") else None
+
+
+@cache
+def _loosely(pattern: str) -> re.Pattern[str]:
+    """So that `read_count` also finds `Read Count`, and R's `read.count`."""
+    return re.compile(pattern.replace("_", "[ _.]"), re.IGNORECASE | re.MULTILINE)
 
 
 def dataset_of(sheet: DelimitedSheet, samples: Mapping[int, str], **fields: object) -> Dataset:
@@ -77,13 +96,24 @@ def dataset_of(sheet: DelimitedSheet, samples: Mapping[int, str], **fields: obje
 
 def _named(sheet: DelimitedSheet, pattern: str) -> dict[int, str]:
     """The columns whose names fit, each with the sample that the pattern's group finds."""
-    matches = ((j, re.fullmatch(pattern, name)) for j, name in enumerate(sheet.header))
+    matches = ((j, _loosely(pattern).fullmatch(name)) for j, name in enumerate(sheet.header))
     return {j: match[1] or "" for j, match in matches if j and match}
 
 
 def _gdc(data: bytes, source: str) -> Dataset:
     sheet = read_delimited(data, source, exact=True)
-    return dataset_of(sheet, _named(sheet, "read_count(?:_(.+))?"), kind="GDC miRNA counts")
+    return _whole(dataset_of(sheet, _named(sheet, "read_count(?:_(.+))?"), kind="GDC miRNA counts"))
+
+
+def _whole(found: Dataset) -> Dataset:
+    """Reads are whole, so a fraction is a count that a spreadsheet wrote as 36.075."""
+    values = found.table.dense()
+    if len(fractions := values[values % 1 > 0]):
+        raise DataError(
+            f"{found.source}: the read count {fractions[0]:g} is not whole. Save the file without "
+            "thousands separators."
+        )
+    return found
 
 
 def _metaphlan(data: bytes, source: str) -> Dataset:
@@ -109,11 +139,12 @@ def _bracken(data: bytes, source: str) -> Dataset:
     sheet = read_delimited(data, source, exact=True)
     names, levels = sheet.columns([0, 2])
     ranked = zip(names, map(_RANK_LETTERS.get, levels), strict=True)
-    return dataset_of(
+    found = dataset_of(
         sheet, _named(sheet, "new_est_reads|(.+)_num"), detected_only=True,
         kind=f"Bracken estimates at level {levels[0]}",
         lineages={name: f"{letter}__{name}" for name, letter in ranked if letter},
     )  # fmt: skip
+    return _whole(found)
 
 
 def _two_columns(data: bytes, source: str, *, header: bool = True) -> Dataset:
@@ -133,9 +164,9 @@ def _taxonomy(data: bytes, source: str) -> Taxonomy:
 def _kraken(data: bytes, source: str) -> Dataset:
     """Each clade's reads, named by its lineage, from one report or from combine_kreports."""
     lines = split_lines(data, source)
-    rows = [line.split(lines.separator) for line in lines]
+    rows = [line.rstrip(lines.separator).split(lines.separator) for line in lines]
     first = next(
-        (i for i, row in enumerate(rows) if is_number(row[0].strip().replace(",", "."))), None
+        (i for i, row in enumerate(rows) if row[5:] and _COUNT.fullmatch(row[0].strip())), None
     )
     if first is None:
         raise DataError(f"{source} has a header and no rows. Check that the export finished.")
@@ -168,18 +199,18 @@ def _kraken(data: bytes, source: str) -> Dataset:
             counts[name] = counts.get(name, 0) + np.array(cells, dtype=float)
     values = np.array(list(counts.values())).reshape(-1, len(samples)).T
     files = tuple(re.sub(r".*/|\..*", "", row[1]) for row in listing)
-    return Dataset(
+    found = Dataset(
         source, table_of(source, samples, list(counts), values), kind="Kraken reports",
         aliases=[files] if len(files) == len(samples) else [], detected_only=True,
     )  # fmt: skip
+    return _whole(found)
 
 
 _FORMATS: tuple[tuple[str, Reader], ...] = (
-    (r"^miRNA_ID\tread_count", _gdc),
-    (r"^#?clade_name\t(\w*tax_?id\t)?relative_abundance(\t|$)", _metaphlan),
+    (r"^mi_?rna_id\tread_count", _gdc),
+    (r"^#?clade_name\t([^\t]*tax.?id\t)?relative_abundance(\t|$)", _metaphlan),
     (r"^# ?(Gene Family|Pathway)[^\t\n]*\t.", _humann),
     (r"^name\ttaxonomy_id\ttaxonomy_lvl\t", _bracken),
     (r"^Feature ID\tTaxon(\t|$)", _taxonomy),
     (r"^#perc\ttot_all\t|^%\treads\ttaxReads\t", _kraken),
-    (r"\A *\d+([.,]\d+)?(\t\d+){2,4}\t([URDKPCOFGS]\d*|-)\t\d+\t *[^\t\n]+$", _kraken),
 )
