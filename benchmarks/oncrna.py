@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from harness import Timing, best, command, parser, program, row
 from isal import igzip
+from threadpoolctl import threadpool_limits
 
 import oncokit
 from oncokit.assays.oncrna.expression import per_million
@@ -86,7 +87,9 @@ def scikit_learn_fold(x, y, members):
             model.fit(features[weights > 0], y[weights > 0], weights[weights > 0])
 
     features = prepare()
-    fitting = min(best(lambda f=f: fit(f), 2).seconds for f in (features, features.toarray()))
+    forms = features, features.toarray() - features.mean(axis=0)
+    with threadpool_limits(1):
+        fitting = min(best(lambda f=f: fit(f), 2).seconds for f in forms)
     return best(prepare, 1).seconds + fitting * MEMBERS / members
 
 

@@ -50,6 +50,11 @@ class Profiles:
     quality: pd.DataFrame
     lengths: np.ndarray
 
+    def annotate(self, cohort: Cohort) -> pd.DataFrame:
+        """The sheet's annotations with the quality figures, which win a clash of names."""
+        annotations = cohort.annotations.drop(columns="reads")
+        return annotations.join(self.quality.set_index("sample"), lsuffix="_in_sheet")
+
 
 def reading_resources(compute: ComputeOptions) -> Resources:
     """Unzipping sets the pace, and cores unzip side by side, so only --device gpu takes a GPU."""
@@ -151,8 +156,6 @@ def profile(
         resources=resources, out=out and Path(out), force=force,
     ) as run:  # fmt: skip
         found = count(rnas, cohort, trimming, run.runner)
-        quality = found.quality.set_index("sample")
-        obs = annotations.join(quality, lsuffix="_in_sheet")
         var = pd.DataFrame({rnas.kind: rnas.targets}, index=rnas.names)
         uns = {name: str(value) for name, value in vars(trimming).items() if value is not None}
         lengths = pd.DataFrame(found.lengths).rename(columns=str)
@@ -165,7 +168,7 @@ def profile(
             tables={"quality": found.quality, "lengths": found.quality[["sample"]].join(lengths)},
             warnings=summary.profile_warnings(found.quality),
             notes=[*notes, *cohort.notes],
-            attachments={"counts.h5ad": h5ad_bytes(found.counts, obs, var, uns)},
+            attachments={"counts.h5ad": h5ad_bytes(found.counts, found.annotate(cohort), var, uns)},
         )
 
 

@@ -81,10 +81,9 @@ def predict(
         cohort = with_checksums(cohort, "reads")
         with open_runner(Resources(device="cpu")) as runner:
             found = count(library, cohort, trimming, runner)
-        cohort = replace(cohort, tables=(found.counts,))
-        reads = found.quality["depth"].to_numpy(dtype=float)
-        if depth is not None or details["depth"] != "depth":
-            reads = depths(cohort, _depth_column(details["depth"], depth))
+        annotations = found.annotate(cohort).astype(pd.StringDtype("python"))
+        cohort = replace(cohort, tables=(found.counts,), annotations=annotations)
+        column = depth
         sections = partial(summary.profile_sections, found.quality, found.lengths)
         extra = {"tables": {"quality": found.quality}, "sections": sections}
     else:
@@ -95,23 +94,26 @@ def predict(
             source, depth, labels.columns, metadata=metadata, features=features,
             samples_in=samples_in, rename=feature_map, known_features=details["rnas"], **reading,
         )  # fmt: skip
-        if column is None and details["depth"] in cohort.annotations:
-            column = details["depth"]
-        if details["depth"] is None and depth is not None:
-            raise UsageError("This model divides by each sample's total count: leave --depth out.")
-        reads = depths(cohort, details["depth"] and _depth_column(details["depth"], column))
+    reads = depths(cohort, _depth_column(details["depth"], depth, column, cohort))
     settings = {"absent": absent, "where": where, "adapter": adapter, "umi": umi}
     scores = score(model, cohort, reads, absent)
     return report_scores(model, cohort, scores, labels, settings, out, force, **extra)  # type: ignore[arg-type]
 
 
-def _depth_column(trained: str | None, given: str | None) -> str:
-    if given is None:
-        raise DataError(
-            f"This model divides counts by '{trained}', which the input lacks. Name the column "
-            "that holds each sample's number of reads with --depth."
-        )
-    return given
+def _depth_column(
+    trained: str | None, given: str | None, found: str | None, cohort: Cohort
+) -> str | None:
+    """The column that means what the depth in training did; None for each sample's total."""
+    if trained is None:
+        if given is not None:
+            raise UsageError("This model divides by each sample's total count: leave --depth out.")
+        return None
+    if column := given or (trained if trained in cohort.annotations else found):
+        return column
+    raise DataError(
+        f"This model divides counts by '{trained}', which the input lacks. Name the column that "
+        "holds each sample's number of reads with --depth."
+    )
 
 
 def _head(item: Any) -> bytes:

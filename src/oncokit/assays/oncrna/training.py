@@ -128,7 +128,7 @@ def train(
         arrays |= {"spread": spread, **drift.reference(inputs)}
         arrays |= remember(study.cohort, study.group, fingerprint(inputs))
         details = outcome | {"group": study.group, "rnas": names, "depth": depth}
-        details |= _how_counted(source, names) | evaluation.model_details
+        details |= evaluation.model_details | (_how_counted(source, names) if depth else {})
         sizes = {
             "library": len(gaps),
             "detected": len(detected),

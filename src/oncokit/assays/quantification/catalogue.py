@@ -124,7 +124,9 @@ def read_functions(path: Path, references: pd.Index) -> list[tuple[int, str]]:
     file = _File(path)
     header = file.header(_FUNCTION)
     columns = [header.index(name, 1) for name in _FUNCTION if name in header[1:]][:1]
-    rows = file.rows_of(references, columns or range(1, file.width))
+    if not (columns and any(header[columns[0] + 1 :])):  # a list may run on into further cells
+        columns = list(range(columns[0] if columns else 1, file.width))
+    rows = file.rows_of(references, columns)
     pairs = set()
     for place, cells in rows:
         names = re.findall(r"\bK\d{5}\b", cells) or re.split("[,;]", cells.partition("\t")[0])

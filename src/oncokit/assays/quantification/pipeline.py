@@ -54,7 +54,7 @@ def quantify(
         if path is not None
     }
     inputs = {str(path): checksum(path) for path in maps.values()}
-    cohort = with_checksums(load_samples(sheet_of(given, "bam"), ["bam"]), "bam")
+    cohort = with_checksums(load_samples(_sheet(given), ["bam"]), "bam")
     paths = [path for path in sample_files(cohort, "bam") if path]
     tasks = [(path, cohort.inputs[str(path)]) for path in paths]
     settings = {name: path.name for name, path in maps.items()} | {"divergence": divergence}
@@ -88,6 +88,14 @@ def quantify(
             warnings=[*summary.warnings(quality), *warnings],
             extra={"levels": {name: len(level.names) for name, level in tables.items()}},
         )
+
+
+def _sheet(paths: Sequence[PathLike]) -> pd.DataFrame:
+    """Samples are named after their files, or where all files have one name, their folders."""
+    if len(paths) > 1 and len({Path(path).name for path in paths}) == 1:
+        folders = [Path(path).absolute().parent.name for path in paths]
+        return pd.DataFrame({"sample": folders, "bam": list(map(os.fspath, paths))})
+    return sheet_of(paths, "bam")
 
 
 def _side_by_side(found: Sequence[Arrays], paths: Sequence[Path]) -> tuple[Level, np.ndarray]:
