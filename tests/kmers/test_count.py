@@ -114,7 +114,7 @@ def test_unequal_mates_are_refused(data):
     ("content", "message"),
     [
         (b"", "it has no reads"),
-        (b">a\nACGT\n", "none of its 1 reads has 31 bases"),
+        (b">a\nACGT\n", "no read has 31 bases"),
         (gzip.compress(b">a\n" + b"ACGT" * 9999)[:-9], "truncated"),
     ],
     ids=["empty", "short", "truncated"],

@@ -15,9 +15,9 @@ def table(seed, samples=23, features=12):
     return values, rng.permutation(samples) < rng.integers(3, samples - 2)
 
 
-@given(st.integers(0, 1000), st.sampled_from(ranks.ALTERNATIVES))
-def test_matches_scipy(seed, alternative):
-    values, cases = table(seed)
+@given(st.integers(0, 1000), st.sampled_from(ranks.ALTERNATIVES), st.sampled_from([23, 90]))
+def test_matches_scipy(seed, alternative, samples):
+    values, cases = table(seed, samples)
     ours = mann_whitney(values, cases, alternative=alternative)
     u, p = np.transpose(
         [stats.mannwhitneyu(x[cases], x[~cases], alternative=alternative) for x in values.T]
@@ -27,8 +27,9 @@ def test_matches_scipy(seed, alternative):
     np.testing.assert_allclose(ours.auc, u / cases.sum() / (~cases).sum())
 
 
-def test_gaps_are_left_out_and_flat_features_have_p_of_one():
-    values, cases = table(1, samples=60)
+@pytest.mark.parametrize("samples", [60, 200])
+def test_gaps_are_left_out_and_flat_features_have_p_of_one(samples):
+    values, cases = table(1, samples)
     values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
     values[0, 5], values[1, 5] = np.inf, -np.inf
     values[:, 0], values[cases, 1] = 7, np.nan
@@ -39,6 +40,12 @@ def test_gaps_are_left_out_and_flat_features_have_p_of_one():
     np.testing.assert_allclose(ours.p, [1, 1, *theirs.pvalue])
     assert list(ours.auc[:2]) == [0.5, 0.5]
     assert list(mann_whitney(values, cases, alternative="less").p[:2]) == [1, 1]
+
+
+def test_without_continuity_it_is_kruskal_wallis():
+    values, cases = table(5, samples=12)
+    expected = stats.kruskal(values[cases], values[~cases]).pvalue
+    np.testing.assert_allclose(mann_whitney(values, cases, continuity=False).p, expected)
 
 
 def test_strata_give_van_elterens_test():
@@ -64,7 +71,7 @@ def test_any_form_in_any_tiles_gives_the_same(form, monkeypatch):
 
 
 def test_the_gpu_agrees(gpu):
-    values, cases = table(4)
+    values, cases = table(4, samples=100)
     values[3, ::2] = np.nan
     for strata in (None, np.arange(len(cases)) % 2):
         theirs = mann_whitney(gpu.asarray(values), cases, strata=strata)

@@ -6,20 +6,22 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal import isal_zlib
 from xopen import xopen
 
 from oncokit.errors import DataError
-from oncokit.io.records import FAULTS, OTHER, parse_fasta, parse_fastq
+from oncokit.kernels.records import FAULTS, OTHER, parse_fasta, parse_fastq
 
 CHUNK = 1 << 21  # bytes of text
 LONGEST = 1 << 29  # bytes in a record that must be held whole
 _LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 _CODES = bytes({65: 0, 67: 1, 71: 2, 84: 3, 85: 3}.get(byte & 0xDF, OTHER) for byte in range(256))
+_UNREADABLE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -61,7 +63,7 @@ def decode(codes: np.ndarray) -> str:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError) as error:
+    except _UNREADABLE as error:
         if reason := getattr(error, "strerror", None):
             raise DataError(f"Cannot read {path}: {reason}.") from error
         raise DataError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
@@ -165,10 +167,12 @@ def _parse(
     offsets = np.empty(len(text) // 16 + 2, np.int64)
     offsets[0] = 0
     scores = np.zeros_like(codes) if qualities and not fasta else _NOTHING
-    count, *rest = (parse_fasta if fasta else parse_fastq)(text, codes, offsets, scores)
+    count, used, lines, fault = (parse_fasta if fasta else parse_fastq)(
+        text, codes, offsets, scores
+    )
     end = offsets[count]
     kept = scores[:end] if len(scores) else None
-    return Reads(codes[:end], offsets[: count + 1], kept, continued), *rest
+    return Reads(codes[:end], offsets[: count + 1], kept, continued), used, lines, fault
 
 
 def check_mates(paths: Sequence[Path], reads: Sequence[int]) -> None:
@@ -185,12 +189,15 @@ def read_sequences(path: str | Path) -> list[tuple[str, str]]:
     path = Path(path)
     with open_reads(path) as stream:
         text = _opening(stream, path) + stream.read()
-    sequences = [
-        decode(reads.codes[low : high - 1])
-        for reads in read_chunks(path)
-        for low, high in zip(reads.offsets[:-1], reads.offsets[1:], strict=True)
-    ]
+    sequences = []
+    for reads in read_chunks(path):
+        bases = decode(reads.codes)
+        sequences += [bases[low : high - 1] for low, high in pairwise(reads.offsets.tolist())]
     lines = text.splitlines()
-    headers = [x for x in lines if x[:1] == b">"] if text[:1] == b">" else lines[::4]
+    headers = (
+        [x for x in lines if x[:1] == b">"]
+        if text[:1] == b">"
+        else [x for x in lines if x.strip()][::4]
+    )
     names = [header[1:].decode(errors="replace").strip() for header in headers]
     return list(zip(names, sequences, strict=False))

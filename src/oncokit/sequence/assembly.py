@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numba
 import numpy as np
 
 from oncokit.kernels.kmers import reverse_complement
+from oncokit.kernels.spelling import walk
 from oncokit.sequence.index import KeyIndex
 
 
@@ -32,7 +32,7 @@ def assemble(
     starts = np.flatnonzero(seeds)
     starts = starts[np.argsort(-weights[starts].astype(np.int64), stable=True)]
     path, ends = np.empty(len(kmers), np.int64), np.zeros(len(starts) + 1, np.int64)
-    count = _walk(following, starts, least, np.zeros(len(kmers), bool), path, ends)
+    count = walk(following, starts, least, np.zeros(len(kmers), bool), path, ends)
     shifts = np.arange(2 * k - 2, 0, -2, dtype=np.uint64)
     for low, high in pairwise(ends[: count + 1].tolist()):
         spelled = strands[path[low:high]]
@@ -56,29 +56,3 @@ def _heaviest_successors(
         strand = 2 * nodes[best] + (backward[best] < forward[best])
         following[low : low + len(nodes)] = np.maximum(strand, -1)
     return following
-
-
-@numba.njit(nogil=True, cache=True)
-def _walk(
-    following: np.ndarray, starts: np.ndarray, least: int,
-    used: np.ndarray, path: np.ndarray, ends: np.ndarray,
-) -> int:  # fmt: skip
-    count = 0
-    for start in starts:
-        if used[start]:
-            continue
-        first = at = ends[count]
-        strand = 2 * start + 1
-        for side in range(2):
-            while strand >= 0 and not used[strand >> 1]:
-                used[strand >> 1], path[at] = True, strand
-                strand, at = following[strand], at + 1
-            if side == 0:  # that was leftwards, along the other strand
-                for i in range((at - first + 1) // 2):
-                    left, right = path[first + i], path[at - 1 - i]
-                    path[first + i], path[at - 1 - i] = right ^ 1, left ^ 1
-                strand = following[2 * start]
-        if at - first >= least:
-            count += 1
-            ends[count] = at
-    return count

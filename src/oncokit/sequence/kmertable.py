@@ -9,7 +9,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 from oncokit.compute.arrays import Array
 from oncokit.errors import DataError
 from oncokit.kernels.kmers import NO_KMER
+from oncokit.kernels.spelling import spell
 
 FORMAT = 1
 MANIFEST = "_table.json"
@@ -139,21 +139,4 @@ def dump(table: KmerTable, file: BinaryIO, memory: int) -> None:
     for keys, counts, _ in aligned_slices(table.files, table.distinct, 1 << 18, memory):
         order = np.argsort(keys)
         text = np.empty(len(keys) * (table.k + 12), np.uint8)
-        file.write(text[: _spell(keys[order], counts[order], table.k, text)].data)
-
-
-@numba.njit(nogil=True, cache=True)
-def _spell(kmers: np.ndarray, counts: np.ndarray, k: int, text: np.ndarray) -> int:
-    at = 0
-    for row in range(len(kmers)):
-        for i in range(k):
-            base = (np.int64(kmers[row]) >> (2 * (k - 1 - i))) & 3
-            text[np.uint64(at + i)] = (0x54474341 >> (8 * base)) & 255  # ACGT
-        count, digits = np.int64(counts[row]), 1
-        while count >= 10**digits:
-            digits += 1
-        text[at + k], text[at + k + digits + 1] = 9, 10
-        for i in range(digits, 0, -1):
-            text[at + k + i], count = 48 + count % 10, count // 10
-        at += k + digits + 2
-    return at
+        file.write(text[: spell(keys[order], counts[order], table.k, text)].data)

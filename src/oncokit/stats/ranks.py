@@ -70,6 +70,7 @@ def mann_whitney(
     *,
     strata: Any = None,
     alternative: str = "two-sided",
+    continuity: bool = True,
     threads: int = 1,
 ) -> RankTest:
     """Test each feature, as SciPy's `mannwhitneyu` does for one. NaN is left out.
@@ -77,6 +78,7 @@ def mann_whitney(
     values: (samples, features), NumPy, CuPy or SciPy sparse. cases: a host mask of the samples.
     With `strata` (a value per sample), samples are compared only within their stratum, and strata
     are weighted by 1 / (samples + 1): van Elteren's test, which has no continuity correction.
+    Without `continuity`, p is uncorrected and never exact: the Kruskal-Wallis test of two classes.
     """
     if alternative not in ALTERNATIVES:
         raise ValueError(f"alternative is one of {ALTERNATIVES}, not {alternative!r}")
@@ -95,12 +97,13 @@ def mann_whitney(
     exact = values.dtype.kind == "f" or values.dtype.itemsize <= 2
     dtype = np.float32 if exact and values.dtype.itemsize <= 4 else np.float64
     width = max(_TILE[xp is not np] // max(len(cases), 1), 1) | 16  # no power of two
+    correction = alternative if continuity and len(blocks) == 1 else "none"
     out = np.empty((5, values.shape[1]))
 
     def test(low: int) -> None:
         tile = values[:, low : low + width]
         tile = xp.ascontiguousarray(tile.toarray() if sparse else tile, dtype=dtype)
-        out[:, low : low + width] = to_host(_scores(tile, blocks, alternative))
+        out[:, low : low + width] = to_host(_scores(tile, blocks, correction))
 
     starts = range(0, values.shape[1], width)
     if threads > 1 and xp is np:
@@ -110,11 +113,11 @@ def mann_whitney(
         list(map(test, starts))
     u, auc, z, variance, untied = out
     m, n = map(len, blocks[0]) if len(blocks) == 1 else (0, 0)
-    clean = (untied == (m + n) ** 3 - (m + n)) & (m > 0)
+    clean = (untied == (m + n) ** 3 - (m + n)) & (correction != "none")
     return RankTest(u, auc, z, alternative, variance == 0, clean, (m, n))
 
 
-def _scores(tile: Array, blocks: list[list[Array]], alternative: str) -> Array:
+def _scores(tile: Array, blocks: list[list[Array]], correction: str) -> Array:
     """U, AUC, z, U's variance, and n³ - n less the ties' share, as (5, features)."""
     xp, features = namespace(tile), tile.shape[1]
     total, shift, pairs, variance, untied = xp.zeros((5, features))
@@ -136,8 +139,8 @@ def _scores(tile: Array, blocks: list[list[Array]], alternative: str) -> Array:
         pairs += weight * compared
         untied = (size * size - 1) * size - ties
         variance += weight * weight * compared * untied / xp.maximum(12 * size * (size - 1), 1)
-    side = {"two-sided": xp.sign(shift), "greater": 1.0, "less": -1.0}[alternative]
-    corrected = shift - side * weight * (len(blocks) == 1) / 2
+    side = {"two-sided": xp.sign(shift), "greater": 1.0, "less": -1.0, "none": 0.0}[correction]
+    corrected = shift - side * weight / 2
     z = corrected / xp.sqrt(xp.where(variance > 0, variance, np.inf))
     auc = 0.5 + shift / xp.where(pairs > 0, pairs, np.inf)
     return xp.stack([total, auc, z, variance, untied])

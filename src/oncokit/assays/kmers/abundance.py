@@ -64,13 +64,9 @@ class Panel:
         return np.bincount(self.owners, capped) / self.sizes * (PER / depth)
 
 
-def _panel(shared: tuple[tuple[str, ...], int], site: Site) -> Panel:
-    return site.load(shared, lambda: Panel(*shared, site.xp))
-
-
 def from_table(shared: tuple[tuple[str, ...], int], table: KmerTable, site: Site) -> Arrays:
     """shared: the markers' sequences, and k."""
-    panel = _panel(shared, site)
+    panel = Panel(*shared, site.xp)
     counts = np.zeros(panel.index.size, np.int64)
     for kmers, own in map(read_partition, table.files):
         rows, positions = map(to_host, panel.hits(site.xp.asarray(kmers)))
@@ -79,7 +75,8 @@ def from_table(shared: tuple[tuple[str, ...], int], table: KmerTable, site: Site
 
 
 def from_reads(shared: tuple[tuple[str, ...], int], sample: Sample, site: Site) -> Arrays:
-    panel, k, xp = _panel(shared, site), shared[1], site.xp
+    k, xp = shared[1], site.xp
+    panel = site.load(shared, lambda: Panel(*shared, xp))
     reading, counts, depth = Reading(sample, k), np.zeros(panel.index.size, np.int64), 0
     chunks = (reads.codes for i in range(len(sample.files)) for reads in reading.file(i))
     for batch in batched(chunks, 1 if xp is np else int((1 << 24) * site.share)):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from oncokit.compute.devices import cores, parse_memory
@@ -19,7 +20,7 @@ _ROW = 9  # bytes on disk
 
 
 def resources_of(compute: ComputeOptions) -> Resources:
-    return Resources(**{**compute, "memory": compute.get("memory") or DEFAULT_MEMORY})
+    return replace(Resources(**compute), memory=compute.get("memory") or DEFAULT_MEMORY)
 
 
 def memory_notes(resources: Resources) -> list[str]:
@@ -57,10 +58,11 @@ def expected_kmers(paths: Sequence[Path]) -> int:
     return int(total)
 
 
-def partitions_for(kmers: int, samples: int, device: str) -> int:
-    """Small enough to sort one sample's share in cache, and to merge all samples' in memory."""
+def partitions_for(kmers: int, samples: int, device: str, memory: int) -> int:
+    """Small enough to sort one sample's share in cache, and to merge all samples' in `memory`."""
     alone = kmers // samples // (1 << 20 if device == "cpu" else 1 << 24)
-    return min(max(alone, kmers >> 25, 4), MOST_PARTITIONS)
+    together = kmers // min(max(memory // 16, 1 << 22), 1 << 25)
+    return min(max(alone, together, 4), MOST_PARTITIONS)
 
 
 def check_disk(folder: Path, kmers: int) -> list[str]:

@@ -67,7 +67,7 @@ def _hitting(reads: Reads, seeds: KeyIndex, k: int, site: Site) -> Reads:
 def recruit(shared: tuple[np.ndarray, int, Path], task: tuple[int, Sample], site: Site) -> Arrays:
     """Set a sample's reads that hold any of the seeds aside, in a file of `.npy` arrays."""
     (seeds, k, folder), (number, sample) = shared, task
-    index = site.load(("seeds", folder), lambda: KeyIndex(site.xp.asarray(seeds)))
+    index = KeyIndex(site.xp.asarray(seeds))
     size = CHUNK if site.xp is np else 16 * CHUNK
     with (folder / f"reads-{number}.bin").open("wb") as file:
         for path in sample.files:
@@ -91,7 +91,7 @@ def _graph(
     """The k-mers, ascending, that recur in these samples' reads that hold seeds; and counts."""
     k, index = screen.tables[0].k, KeyIndex(site.xp.asarray(seeds))
     bases = sum((screen.folder / f"reads-{number}.bin").stat().st_size for number in samples)
-    partitions = budget.partitions_for(bases, 1, site.device)
+    partitions = budget.partitions_for(bases, 1, site.device, space.memory)
     kmers, counts, floor = np.zeros(0, np.uint64), np.zeros(0, np.uint32), 2
     with open_counter(k, partitions, space) as counter:
         reads = _recruited(screen.folder, samples)

@@ -21,7 +21,7 @@ from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.reads import Reads, check_mates, read_chunks
 from oncokit.io.runfolder import RunFolder
 from oncokit.io.samplesheet import load_samples, sample_files
-from oncokit.io.spelling import listed
+from oncokit.io.spelling import counted, listed
 from oncokit.kernels.kmers import hash_reads
 from oncokit.sequence.counting import Workspace, in_threads, open_counter
 from oncokit.sequence.kmertable import MANIFEST, KmerTable, partition_file, write_partition
@@ -82,7 +82,7 @@ class Reading:
 
 
 def no_kmers(sample: Sample, reads: int, k: int) -> DataError:
-    why = f"none of its {reads:,} reads has {k} bases without an N" if reads else "it has no reads"
+    why = f"no read has {k} bases without an N" if reads else "it has no reads"
     return DataError(
         f"Sample '{sample.name}' ({listed(sample.files)}) is empty: {why}. Check the file, or "
         "leave the sample out."
@@ -106,7 +106,7 @@ def count_sample(
                 kmers, counts = map(to_host, counter.partition(partition))
                 size = write_partition(partition_file(draft, partition), kmers, counts)
                 powers = range(int(counts.max(initial=0)).bit_length())
-                at_least = [np.count_nonzero(counts >= 1 << power) for power in powers]
+                at_least = [int(np.count_nonzero(counts >= 1 << power)) for power in powers]
                 total = int(counts.sum(dtype=np.uint64))
                 return [size, total, *at_least, *[0] * (33 - len(at_least))]
 
@@ -165,9 +165,10 @@ def count_samples(
         or (_table_of(sample, k, reuse / folder.name) if reuse else None)
         for sample, folder in zip(samples, folders, strict=True)
     ]
+    needs = budget.task_needs(resources)
     sizes = [budget.expected_kmers(sample.files) for sample in samples]
     partitions = next((len(table.rows) for table in found if table), 0)
-    partitions = partitions or budget.partitions_for(sum(sizes), len(samples), runner.device)
+    partitions = partitions or budget.partitions_for(sum(sizes), len(samples), runner.device, needs)
     found = [table if table and len(table.rows) == partitions else None for table in found]
     todo = sorted((i for i, table in enumerate(found) if not table), key=lambda i: -sizes[i])
     notes = budget.check_disk(store, sum(sizes[i] for i in todo))
@@ -175,10 +176,12 @@ def count_samples(
     # A finished table is its own checkpoint, so these tasks never match an earlier run's.
     tasks = [(samples[i], folders[i]) for i in todo]
     shared = k, partitions, uuid.uuid4().hex
-    runner.map("Counting", _count_task, shared, tasks, needs=budget.task_needs(resources))
+    runner.map("Counting", _count_task, shared, tasks, needs=needs)
     runner.resumed += len(samples) - len(todo)
     if len(samples) > len(todo):
-        notes.append(f"Reused the counts of {len(samples) - len(todo):,} of {len(samples):,}.")
+        notes.append(
+            f"Reused the counts of {len(samples) - len(todo):,} of {counted(len(samples), 'sample')}."
+        )
     tables = [table or KmerTable.open(folder) for table, folder in zip(found, folders, strict=True)]
     if lost := [folder for table, folder in zip(tables, folders, strict=True) if not table]:
         raise OncokitError(f"{lost[0]} changed while the run used it. Run the same command again.")

@@ -1,6 +1,6 @@
-"""The byte loops that turn FASTA and FASTQ text into base codes. `reads` drives them.
+"""The byte loops that turn FASTA and FASTQ text into base codes. `io.reads` drives them.
 
-Both parsers take text that ends in a newline, and fill `codes` and `offsets` as `reads.Reads`
+Both parsers take text that ends in a newline, and fill `codes` and `offsets` as `Reads`
 describes. They return (reads, bytes used, lines used, fault), and stop at the first fault.
 """
 
@@ -10,6 +10,8 @@ import numba
 import numpy as np
 from numpy import int64, uint8, uint64
 
+from oncokit.kernels.launch import cpu_function, device_function
+
 OTHER = 4
 FAULTS = {
     1: "a FASTQ record should start here, with '@'",
@@ -18,10 +20,9 @@ FAULTS = {
     4: "the sequence holds a character that is not a base",
 }
 _memchr = numba.types.ExternalFunction("memchr", numba.intp(numba.intp, numba.intc, numba.intp))
-_compiled = numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 
 
-@_compiled
+@device_function
 def _line(text: np.ndarray, start: int) -> tuple[int, int]:
     """Where the line's content ends, without trailing blanks, and where the next line starts."""
     address = int64(text.ctypes.data)
@@ -31,7 +32,7 @@ def _line(text: np.ndarray, start: int) -> tuple[int, int]:
     return end, newline + 1
 
 
-@_compiled
+@device_function
 def _encode(text: np.ndarray, start: int, end: int, codes: np.ndarray, at: Any) -> Any:
     """Append a line's bases at `at`. Returns the new end, or -1 for a character that is no base."""
     odd = uint8(0)
@@ -53,7 +54,7 @@ def _encode(text: np.ndarray, start: int, end: int, codes: np.ndarray, at: Any) 
     return at
 
 
-@_compiled
+@cpu_function
 def parse_fastq(
     text: np.ndarray, codes: np.ndarray, offsets: np.ndarray, qualities: np.ndarray
 ) -> tuple[int, int, int, int]:
@@ -92,7 +93,7 @@ def parse_fastq(
     return reads, used, lines, 0
 
 
-@_compiled
+@cpu_function
 def parse_fasta(
     text: np.ndarray, codes: np.ndarray, offsets: np.ndarray, qualities: np.ndarray
 ) -> tuple[int, int, int, int]:
