@@ -17,6 +17,7 @@ from oncokit.assays.ftir.committee import PARTS
 from oncokit.assays.ftir.preprocessing import Preprocessing, Source, split_options
 from oncokit.assays.ftir.scoring import stored_steps, unvalidated
 from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.devices import cores
 from oncokit.compute.resources import Resources
 from oncokit.compute.runner import Runner
 from oncokit.compute.site import Arrays, Site
@@ -34,6 +35,7 @@ from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate
 
+_MOST_THREADS = 16  # each holds a window, and more would only wait for the disk
 _DOUBTFUL = 0.5  # a confidence below which no tissue has most of the vote
 
 
@@ -89,6 +91,12 @@ def _window_task(scan: Scan, window: Window, site: Site) -> Arrays:
     return {name: to_host(values)[:count] for name, values in found.items()}
 
 
+def _resources(compute: Mapping[str, Any]) -> Resources:
+    given = Resources(**compute)
+    in_process = not (given.threads or given.workers or given.scheduler or given.client)
+    return replace(given, threads=min(cores(), _MOST_THREADS)) if in_process else given
+
+
 def _open(cube: SpectraInput, wavenumbers: AxisInput, pixel_size: float | None) -> Cube:
     if pixel_size is not None and not 0 < pixel_size < np.inf:
         raise UsageError(f"--pixel-size takes micrometres above 0, not {pixel_size}.")
@@ -132,7 +140,7 @@ def map_cube(
     from oncokit.assays.ftir import pictures
     from oncokit.report.frame import Block, Plot, Section, Table
 
-    resources = Resources(**compute)
+    resources = _resources(compute)
     given = model.model if isinstance(model, Result) else model
     loaded = load_model(given) if isinstance(given, str | Path) else given
     if loaded is None or loaded.assay != "ftir":
@@ -277,7 +285,7 @@ def ratio(
     from oncokit.report.frame import Block, Paragraph, Plot, Section
 
     steps, compute = split_options(options)
-    resources = Resources(**compute)
+    resources = _resources(compute)
     text = metric if isinstance(metric, str) else "/".join(map(str, metric))
     if not (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*/\s*(\d+\.?\d*)\s*", text)):
         raise UsageError(f"A metric is two wavenumbers, as in 1252/1285, not '{text}'.")
@@ -298,7 +306,7 @@ def ratio(
         found, notes = scan.run(run.runner)
         values = found["ratio"][found["status"] == KEPT]
         low, middle, high = np.quantile(values, [0.05, 0.5, 0.95]).tolist()
-        figure = pictures.value_figure(found["ratio"], name, image.pixel, "viridis")
+        figure = pictures.value_figure(found["ratio"], f"Ratio {name.split()[0]}", image.pixel)
         caption = f"The ratio {name}. Colours span its 1st to 99th percentile; white is masked."
         blocks: list[Block] = [Plot("ratio", figure, caption), Paragraph(steps.describe(axis))]
         return run.finish(

@@ -66,12 +66,12 @@ def tissue_figure(
 
 
 @cv.styled()
-def value_figure(values: np.ndarray, title: str, pixel: float | None, colours: str) -> Figure:
+def value_figure(values: np.ndarray, title: str, pixel: float | None) -> Figure:
     """Colours span the 1st to the 99th percentile. NaN is left white."""
     figure, axes, left = _frame(values.shape, pixel, 2.1)
     shown = _thinned(values)
     low, high = np.nanquantile(shown if np.isfinite(shown).any() else values, [0.01, 0.99])
-    image = axes.imshow(shown, colours, vmin=low, vmax=high, aspect="auto", interpolation="none")
+    image = axes.imshow(shown, "viridis", vmin=low, vmax=high, aspect="auto", interpolation="none")
     bar = cv.panel(figure, left, figure.get_figheight() - 2.1, 0.14, 1.8)
     figure.colorbar(image, bar, extend="both")
     bar.text(0, 1.09, title, transform=bar.transAxes)
