@@ -115,7 +115,7 @@ def on_device(folder, size, device):
     codes[:, -1] = 4
     kmers, step = reads * 120, 400_000 if device == "gpu" else 3_000
     batches = [padded([codes[i : i + step].ravel()], xp) for i in range(0, reads, step)]
-    partitions, together = partitions_for(kmers, 1, device), 1 if device == "gpu" else 16
+    partitions, together = partitions_for(kmers, 1, device, 3 << 30), 1 if device == "gpu" else 16
     space, stages = Workspace(xp, 3 << 30, 1, folder), {}
     for _ in range(2):
         with open_counter(31, partitions, space) as counter:

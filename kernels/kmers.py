@@ -165,7 +165,7 @@ def expand_records(
 ) -> None:
     """Each record's canonical k-mers, up to its place in `ends`. A thread takes a block.
 
-    Where there is room, it writes a fixed number, which vectorises, and then writes over the excess.
+    Where there is room, it writes a fixed number, which vectorises; the next covers the excess.
     """
     for item in range(start, stop, step):
         last = min((item + 1) * block, len(records))

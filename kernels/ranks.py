@@ -6,6 +6,22 @@ from oncokit.kernels.intrinsics import Array, across
 from oncokit.kernels.launch import kernel, team_kernel
 
 BLOCK = 256  # features
+LAST, INFINITY = int64(0x7FFFFFFFFFFFFFFF), int64(0x7FF0000000000000)
+
+
+@kernel
+def order_keys(start: int, stop: int, step: int, bits: Array, rows: Array, out: Array) -> None:
+    """out[feature, i] = an integer that sorts as the float64 at bits[rows[i], feature] does.
+
+    NaN, and the spare last column, are LAST. Integers compare sooner. A thread takes a feature.
+    """
+    for item in range(start, stop, step):
+        keys = out[item]
+        for i in range(len(rows)):
+            word = bits[uint64(rows[i]), uint64(item)]
+            size, sign = word & LAST, word >> 63
+            keys[i] = LAST if size > INFINITY else (size ^ sign) - sign
+        keys[len(rows)] = LAST
 
 
 @kernel
@@ -14,22 +30,21 @@ def merge_ranks(
 ) -> None:
     """out[:, feature] = U, the cases and the controls that are not NaN, and the sum of t³ - t.
 
-    cases, controls: (features, samples), each row sorted, NaN last. A thread takes a feature.
+    cases, controls: sorted rows from `order_keys`. A thread takes a feature.
     """
     for feature in range(start, stop, step):
         x, y = cases[feature], controls[feature]
         m, n = int64(len(x)), int64(len(y))
-        while m > 0 and x[m - 1] != x[m - 1]:
+        while m > 0 and x[m - 1] == LAST:
             m -= 1
-        while n > 0 and y[n - 1] != y[n - 1]:
+        while n > 0 and y[n - 1] == LAST:
             n -= 1
         i, j, twice, run, level, ties = int64(0), int64(0), int64(0), int64(0), int64(0), int64(0)
-        previous = y[0]
+        previous = LAST
         # Controls go first among equals. There are no branches to mispredict.
-        for _taken in range((m + n) * int64(m > 0 and n > 0)):
-            a, b = x[min(i, m - 1)], y[min(j, n - 1)]
-            is_case = int64((j == n) | ((i < m) & (a < b)))
-            value = a if is_case else b
+        for _taken in range(m + n):
+            a, b = x[uint64(i)], y[uint64(j)]
+            is_case, value = int64(a < b), min(a, b)
             same = int64(value == previous)
             run = run * same + 1
             level = level * same + 1 - is_case  # controls that equal this value

@@ -32,6 +32,7 @@ def test_gaps_are_left_out_and_flat_features_have_p_of_one(samples):
     values, cases = table(1, samples)
     values[np.random.default_rng(0).random(values.shape) < 0.1] = np.nan
     values[0, 5], values[1, 5] = np.inf, -np.inf
+    values[:9, 4], values[9:20, 4] = 0.0, -0.0
     values[:, 0], values[cases, 1] = 7, np.nan
     ours = mann_whitney(values, cases)
     theirs = stats.mannwhitneyu(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, to_host
-from oncokit.kernels.ranks import BLOCK, compare_pairs, merge_ranks
+from oncokit.kernels.ranks import BLOCK, compare_pairs, merge_ranks, order_keys
 
 ALTERNATIVES = ("two-sided", "greater", "less")
 _EXACT = 8  # samples in the smaller class, up to which an untied feature's p is exact
@@ -94,8 +94,9 @@ def mann_whitney(
         for code in np.unique(codes)
     ]
     blocks = [[xp.asarray(rows) for rows in pair] for pair in sides if all(map(len, pair))]
+    few = max((sum(map(len, pair)) for pair in sides), default=0) * 4 <= _PAIRWISE
     exact = values.dtype.kind == "f" or values.dtype.itemsize <= 2
-    dtype = np.float32 if exact and values.dtype.itemsize <= 4 else np.float64
+    dtype = np.float32 if exact and values.dtype.itemsize <= 4 and few else np.float64
     width = max(_TILE[xp is not np] // max(len(cases), 1), 1) | 16  # no power of two
     correction = alternative if continuity and len(blocks) == 1 else "none"
     out = np.empty((5, values.shape[1]))
@@ -127,10 +128,7 @@ def _scores(tile: Array, blocks: list[list[Array]], correction: str) -> Array:
             tally = xp.zeros((5, features), np.int32)
             compare_pairs(-(-features // BLOCK), tile, *block, tally, sums)
         else:
-            x, y = (xp.ascontiguousarray(tile[rows].T) for rows in block)
-            x.sort(axis=1)
-            y.sort(axis=1)
-            merge_ranks(features, x, y, sums)
+            merge_ranks(features, *(_sorted_keys(tile, rows) for rows in block), sums)
         u, m, n, ties = sums
         size, compared = m + n, m * n
         weight = 1 / (size + 1)
@@ -144,6 +142,14 @@ def _scores(tile: Array, blocks: list[list[Array]], correction: str) -> Array:
     z = corrected / xp.sqrt(xp.where(variance > 0, variance, np.inf))
     auc = 0.5 + shift / xp.where(pairs > 0, pairs, np.inf)
     return xp.stack([total, auc, z, variance, untied])
+
+
+def _sorted_keys(tile: Array, rows: Array) -> Array:
+    xp = namespace(tile)
+    keys = xp.empty((tile.shape[1], len(rows) + 1), np.int64)
+    order_keys(len(keys), tile.astype(np.float64, copy=False).view(np.int64), rows, keys)
+    keys.sort(axis=1)
+    return keys
 
 
 def benjamini_hochberg(

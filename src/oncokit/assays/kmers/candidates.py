@@ -32,35 +32,16 @@ from oncokit.validate.study import Study
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class Candidates(Profiles):
     """`discovery` holds the options for nested discovery, and `found` what each fold's gave.
 
     `excluded` samples took part in the discovery of a profile; `similar` ones have ids like theirs.
     """
 
-    cohort: Cohort
-    records: Mapping[str, Provenance]
     discovery: Mapping[str, Any] | None = None
     excluded: Sequence[str] = ()
     similar: Sequence[str] = ()
     found: Mapping[bytes, Found] = field(default_factory=dict)
-    measured: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-
-    def _each(self, name: str) -> list[Any] | None:
-        measured = self.measured or next((r.samples for r in self.records.values()), None)
-        return [measured[sample][name] for sample in self.cohort.samples] if measured else None
-
-    @property
-    def checksums(self) -> list[list[int]] | None:
-        return self._each("checksums")
-
-    @property
-    def reads(self) -> np.ndarray | None:
-        return None if (reads := self._each("reads")) is None else np.array(reads, float)
-
-    @property
-    def memory(self) -> provenance.Memory | None:
-        return Profiles(self.cohort, self.records).memory
 
     @property
     def criteria(self) -> Criteria:
@@ -110,12 +91,12 @@ class Candidates:
             for sample, table in zip(samples, tables, strict=True)
         }
         return replace(
-            self, cohort=self.cohort.with_notes(*notes), measured=measured,
-            found=dict(zip(folds, found, strict=True)),
+            self, cohort=self.cohort.with_notes(*notes), found=dict(zip(folds, found, strict=True)),
+            records={**self.records, "": Provenance(criteria.k, {}, True, samples=measured)},
         )  # fmt: skip
 
     def listing(self, study: Study, columns: Sequence[np.ndarray]) -> list[dict[str, Any]]:
-        """The final model's features, table by table, with the sequences of those that are markers."""
+        """The final model's features, table by table, with the sequences of markers."""
         tables = []
         if self.found and (final := self.found[fold_key(study.design.everyone())]).sequences:
             names = provenance.marker_names(final.sequences, final.signs)
@@ -167,9 +148,7 @@ class Candidates:
 
     def describe(self, features: int) -> str:
         if self.found:
-            return (
-                f"markers discovered anew in each fold ({features:,} features in the final model)"
-            )
+            return f"markers discovered anew in each fold ({features:,} in the final model)"
         only_markers = len(self.records) == len(self.cohort.tables)
         return counted(features, "marker" if only_markers else "feature")
 
@@ -178,9 +157,9 @@ class Candidates:
         if self.discovery is not None:
             sentences += [
                 discovery_methods(self.criteria, self.discovery.get("adjust")),
-                f"All of this was done within each training part, which kept its top {top} markers.",
+                f"This was done within each training part, which kept its top {top} markers.",
             ]
-        if self.records:
+        if any(record.markers for record in self.records.values()):
             sentences.append(
                 "A marker's abundance was the capped mean count of its k-mers, per billion k-mers."
             )

@@ -15,13 +15,14 @@ from oncokit.assays.kmers.candidates import Candidates
 from oncokit.assays.kmers.procedure import MarkerForest, evaluate_split, final_task, split_once
 from oncokit.assays.kmers.replication import Comparisons
 from oncokit.assays.kmers.samples import home_folder
-from oncokit.assays.kmers.tables import as_list, model_inputs, value_prints
+from oncokit.assays.kmers.tables import model_inputs, value_prints
 from oncokit.compute.resources import ComputeOptions
 from oncokit.errors import UsageError
 from oncokit.io.annotations import as_values
 from oncokit.io.cohort import MetadataInputs
 from oncokit.io.model import Model
 from oncokit.io.outcome import define_outcome, find_groups, strata_levels
+from oncokit.io.sources import several
 from oncokit.io.spelling import letters
 from oncokit.learn.forest import TREES, forest_engine
 from oncokit.report.result import Result
@@ -76,7 +77,7 @@ def classify(
         specificity=specificity, prevalence=prevalence, depth=depth,
     )  # fmt: skip
     given = candidates.load(
-        as_list(tables), top, group, label, metadata=metadata, id=id, features=features,
+        several(tables), top, group, label, metadata=metadata, id=id, features=features,
         where=where, samples_in=samples_in, rank=rank,
         named=[label, *protocol.columns, *filter(None, [cohort])],
     )  # fmt: skip
@@ -88,7 +89,7 @@ def classify(
     cohort = cohort or Scheme.parse(protocol.cv).by or _cohort_column(everyone, label)
     settings = outcome | {"where": where} | study.settings | {"cv": str(cv), "top": top}
     settings |= {"cohort": cohort, "engine": engine} | given.settings
-    data = study.identity, everyone.identity, _places(everyone, cohort).tolist()
+    data = study.identity, everyone.identity, given.identity, _places(everyone, cohort).tolist()
     with (
         start_run(
             "kmers classify", settings, given.cohort.inputs, data, resources=resources, out=out,

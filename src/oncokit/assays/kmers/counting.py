@@ -135,7 +135,7 @@ def _sections(files: Sequence[Path], table: kmertable.KmerTable, spectrum: pd.Da
 
     reads = pd.DataFrame({"File": list(map(str, files)), "Reads": table.reads})
     rows = [
-        (f"{low:,} to {high:,}" if high > 1 else "1", kmers, f"{kmers / table.distinct:.2%}")
+        (f"{low:,} to {high:,}" if high > 1 else "1", f"{kmers:,}", f"{kmers / table.distinct:.2%}")
         for low, high, kmers in spectrum.itertuples(index=False)
     ]
     bands = pd.DataFrame(rows, columns=["Count", "Distinct k-mers", "Share"])

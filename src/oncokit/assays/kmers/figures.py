@@ -55,7 +55,7 @@ def heat_map(
     axes.tick_params(length=0)
     for end in ends[:-1]:
         axes.axvline(end, color=cv.INK, linewidth=1)
-    axes.set_xlabel("Samples; white is absent")
+    axes.set_xlabel("White: absent")
     height = min(figure.get_figheight() - 0.55, 1.6)
     bar = cv.panel(figure, cv.FULL - 0.8, figure.get_figheight() - 0.1 - height, 0.1, height)
     figure.colorbar(image, cax=bar).outline.set_visible(False)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -124,7 +125,10 @@ def evaluate_split(method: MarkerForest, study: Study, runner: Runner) -> Evalua
         study.cohort.take(held), design.labels[held], study.classes, replace(protocol, cv=2),
         depth=None if depth is None else depth[held],
     )  # fmt: skip
-    changes = {"design": replace(tested.design, scheme=design.scheme), "group": study.group}
+    changes: dict[str, Any] = {
+        "design": replace(tested.design, scheme=design.scheme),
+        "group": study.group,
+    }
     tested = HeldOut(
         **{f.name: getattr(tested, f.name) for f in fields(Study)} | changes, tenths=design.tenths
     )

@@ -24,7 +24,7 @@ from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.sequence.kmers import check_k
 
-Source: TypeAlias = "str | Path | Result"
+Source: TypeAlias = "str | os.PathLike[str] | Result"
 MOST_BASES = 20_000_000
 
 

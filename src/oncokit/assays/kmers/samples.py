@@ -179,9 +179,8 @@ def count_samples(
     runner.map("Counting", _count_task, shared, tasks, needs=needs)
     runner.resumed += len(samples) - len(todo)
     if len(samples) > len(todo):
-        notes.append(
-            f"Reused the counts of {len(samples) - len(todo):,} of {counted(len(samples), 'sample')}."
-        )
+        whole = counted(len(samples), "sample")
+        notes.append(f"Reused the counts of {len(samples) - len(todo):,} of {whole}.")
     tables = [table or KmerTable.open(folder) for table, folder in zip(found, folders, strict=True)]
     if lost := [folder for table, folder in zip(tables, folders, strict=True) if not table]:
         raise OncokitError(f"{lost[0]} changed while the run used it. Run the same command again.")

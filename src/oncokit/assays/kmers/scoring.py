@@ -7,27 +7,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from oncokit.assays.kmers import budget, provenance
 from oncokit.assays.kmers.profiling import measure
 from oncokit.assays.kmers.provenance import Provenance
 from oncokit.assays.kmers.samples import COLUMNS, load_sheet
-from oncokit.assays.kmers.tables import Profiles, as_list, load_profiles, model_inputs, value_prints
+from oncokit.assays.kmers.tables import Profiles, load_profiles, model_inputs, value_prints
 from oncokit.compute.runner import open_runner
 from oncokit.errors import DataError
 from oncokit.io.cohort import MetadataInputs
-from oncokit.io.formats import open_sheet
 from oncokit.io.model import Model
 from oncokit.io.reads import open_reads
-from oncokit.io.samplesheet import sheet_of, with_checksums
-from oncokit.io.spelling import letters, listed
+from oncokit.io.samplesheet import is_sheet, sheet_of, with_checksums
+from oncokit.io.sources import several
+from oncokit.io.spelling import listed
 from oncokit.io.table import Table
 from oncokit.learn.forest import predict_forest
 from oncokit.report.result import Result
 from oncokit.report.scoring import Labels, Scores, report_scores
-
-_READS_COLUMNS = {"reads", "reads1", "read1", "fastq", "fastq1", "fq1", "r1"}
 
 
 def predict(
@@ -55,7 +52,7 @@ def predict(
 ) -> Result:
     """`inputs` are profiles and the model's other tables; or sample sheets; or files of reads."""
     labels = Labels(label, case, control, group, strata, seed, prevalence=prevalence, depth=depth)
-    items, listing = as_list(inputs), model.details["tables"]
+    items, listing = several(inputs), model.details["tables"]
     kinds = list(map(_kind, items))
     if set(kinds) == {"table"}:
         profiles = load_profiles(
@@ -72,36 +69,25 @@ def predict(
         files = [item for item, kind in zip(items, kinds, strict=True) if kind == "reads"]
         sheets = [item for item, kind in zip(items, kinds, strict=True) if kind == "sheet"]
         sheets += [sheet_of(files, COLUMNS[0])] if files else []
-        sheets += [m for m in as_list(metadata) if not any(str(m) == str(s) for s in sheets)]
+        sheets += [m for m in several(metadata) if not any(str(m) == str(s) for s in sheets)]
         cohort = with_checksums(load_sheet(sheets, id, where, labels.columns), *COLUMNS)
         profiles = _profiled(Profiles(cohort, {}), listing, device, threads)
     x = np.concatenate([_columns(own, profiles) for own in listing], axis=1)
-    checksums, reads = profiles.of_samples("checksums"), profiles.of_samples("reads")
+    checksums = profiles.checksums
     by_reads = checksums and any("sequences" in own for own in listing)
     prints = provenance.fingerprints(model.arrays, checksums or ()) if by_reads else value_prints(x)
-    scores = Scores(
-        predict_forest(model.arrays, x), prints, x.shape[1], inputs=x,
-        depth=None if reads is None else np.array(reads, float),
-    )  # fmt: skip
+    probabilities = predict_forest(model.arrays, x)
+    scores = Scores(probabilities, prints, x.shape[1], inputs=x, depth=profiles.reads)
     return report_scores(model, profiles.cohort, scores, labels, {"where": where}, out, force)
 
 
 def _kind(item: Any) -> str:
     """`reads`, `sheet` or `table`."""
-    if isinstance(item, pd.DataFrame):
-        rows = [list(item.columns), *item.head(1).to_numpy().tolist()]
-    elif isinstance(item, str | os.PathLike) and Path(item).is_file():
+    if isinstance(item, str | os.PathLike) and Path(item).is_file():
         with open_reads(Path(item)) as stream:
             if stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in b">@":
                 return "reads"
-        sheet = open_sheet(item)[0]
-        rows = [sheet.header, sheet.row(0)]
-    else:
-        return "table"
-    paths = (
-        cell for name, cell in zip(*rows, strict=False) if letters(str(name)) in _READS_COLUMNS
-    )
-    return "sheet" if any(not str(cell).replace(".", "").isdigit() for cell in paths) else "table"
+    return "sheet" if is_sheet(item) else "table"
 
 
 def _profiled(

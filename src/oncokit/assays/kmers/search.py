@@ -17,13 +17,14 @@ from oncokit.compute.runner import Runner
 from oncokit.errors import OncokitError, UsageError
 from oncokit.io.reads import decode
 from oncokit.io.runfolder import STATE
-from oncokit.sequence.kmers import check_k
+from oncokit.sequence.kmers import batched, check_k
 from oncokit.sequence.kmertable import KmerTable
 from oncokit.stats.ranks import mann_whitney
 from oncokit.validate.splits import seed_for
 
 LEAST_K = 15
 _AT_ONCE = 12  # contrasts
+_PANEL, _PER_BASE = 4_000_000, 120  # bases of markers measured at once, and bytes for each
 
 
 @dataclass(frozen=True)
@@ -113,13 +114,8 @@ class Search:
         }
         every = np.unique(np.concatenate([kmers for own in seeds for kmers in own]))
         recruits = [(number, self.samples[number]) for number in sorted(wanted)]
-        run(
-            "Recruiting reads",
-            extension.recruit,
-            (every, criteria.k, folder),
-            recruits,
-            needs=needs,
-        )
+        room = max(needs, _PER_BASE * len(every))
+        run("Recruiting", extension.recruit, (every, criteria.k, folder), recruits, needs=room)
         extensions = [
             extension.Extension(index, int(short["threshold"]), seeds[index], criteria.min_length)
             for index, short in enumerate(shorts)
@@ -127,11 +123,13 @@ class Search:
         longs = run("Extending", extension.long_markers, screen, extensions, needs=heavy)
         spelled = [decode(long.pop("codes")).split("N")[:-1] for long in longs]
         panel = tuple(sorted({sequence for own in spelled for sequence in own}))
-        values = np.zeros((len(self.tables), 0))
-        if panel:
-            shared = panel, criteria.k
-            rows = run("Ranking", abundance.from_table, shared, self.tables, needs=needs)
-            values = np.stack([row["abundances"] for row in rows])
+        blocks = [np.zeros((len(self.tables), 0))]
+        for part in batched(iter(panel), _PANEL):
+            shared = tuple(part), criteria.k
+            room = max(needs, _PER_BASE * sum(map(len, part)))
+            rows = run("Ranking", abundance.from_table, shared, self.tables, needs=room)
+            blocks.append(np.stack([row["abundances"] for row in rows]))
+        values = np.concatenate(blocks, axis=1)
         column = {sequence: index for index, sequence in enumerate(panel)}
         found = []
         for index, (contrast, own) in enumerate(zip(contrasts, spelled, strict=True)):

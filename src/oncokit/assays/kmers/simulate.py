@@ -67,7 +67,7 @@ class Community:
         self, cases: int, controls: int, rng: np.random.Generator,
         shares: tuple[float, float] = (0.8, 0.1),
     ) -> Iterator[tuple[bool, np.ndarray]]:  # fmt: skip
-        """Whether each sample is a case, and its reads. `shares` of the two classes are carriers."""
+        """Whether each sample is a case, and its reads. `shares` of the classes are carriers."""
         for sign, count in ((1, cases), (-1, controls)):
             carriers = [round(shares[own != sign] * count) for own in self.signs]
             carried = np.array([rng.permutation(count) < n for n in carriers], bool)

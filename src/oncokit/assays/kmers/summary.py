@@ -82,8 +82,8 @@ class Account:
         (controls, cases), signs = np.bincount(self.labels), self.found.signs
         text = (
             f"In {cases:,} {self.classes[1]} and {controls:,} {self.classes[0]} samples, "
-            f"{self.fact('significant'):,} of {self.fact('tested'):,} tested {self.criteria.k}-mers "
-            f"differ at a false discovery rate of {self.criteria.fdr:g}."
+            f"{self.fact('significant'):,} of {self.fact('tested'):,} tested "
+            f"{self.criteria.k}-mers differ at a false discovery rate of {self.criteria.fdr:g}."
         )
         if not len(signs):
             return f"No marker was found. {text}"
@@ -101,8 +101,9 @@ class Account:
             found.append(self._why_nothing())
         if self.fact("limited"):
             found.append(
-                "So many k-mers differ that only the strongest short markers, about "
-                f"{MOST_SEEDS:,} bases for each class, were extended. Whole genomes probably differ."
+                "So many k-mers differ, as when whole genomes do, that only the "
+                "strongest short markers, about "
+                f"{MOST_SEEDS:,} bases for each class, were extended."
             )
         if len(shallow := self.listing["sample"][depths < np.median(depths) / 20]):
             found.append(
@@ -169,7 +170,7 @@ class Account:
         funnel = pd.DataFrame(
             {"Stage": list(stages), "Number": [f"{n:,}" for n in stages.values()]}
         )
-        caption = f"What each stage kept. Long markers {self._dropped()}."
+        caption = f"What each stage kept. In cleaning, {self._dropped()}."
         steps: list[Block] = [Table(funnel, caption, half=True)]
         scores, passing = self.found.facts["curve"]
         p = tail(scores / STEPS)
@@ -178,8 +179,8 @@ class Account:
                 p[shown], passing[shown], self.fact("tested"), self.criteria.fdr
             )
             caption = (
-                "K-mers at or below each p-value. They are significant up to the last point above "
-                "the Benjamini-Hochberg line."
+                "K-mers at or below each p-value. Benjamini-Hochberg passes those from the "
+                "largest p-value at which the curve is above the dashed line."
             )
             steps.append(Plot("p-values", figure, caption))
         top, blocks = markers.head(SHOWN), list[Block]()

@@ -28,10 +28,18 @@ class Profiles:
     cohort: Cohort
     records: Mapping[str, Provenance]
 
-    def of_samples(self, field: str) -> list[Any] | None:
-        """Each sample's `checksums` or `reads`, if any table is a profile."""
-        first = next(iter(self.records.values()), None)
-        return first and [first.samples[sample][field] for sample in self.cohort.samples]
+    def _each(self, field: str) -> list[Any] | None:
+        measured = [record.samples for record in self.records.values()]
+        return [measured[0][sample][field] for sample in self.cohort.samples] if measured else None
+
+    @property
+    def checksums(self) -> list[list[int]] | None:
+        """Of each sample's files, if any table is a profile."""
+        return self._each("checksums")
+
+    @property
+    def reads(self) -> np.ndarray | None:
+        return None if (reads := self._each("reads")) is None else np.array(reads, float)
 
     @property
     def memory(self) -> provenance.Memory | None:
@@ -46,10 +54,6 @@ def model_inputs(values: np.ndarray, *, markers: bool) -> np.ndarray:
 def value_prints(x: np.ndarray) -> np.ndarray:
     """Fingerprints of samples whose reads are unknown."""
     return fingerprint(np.arcsinh(x))
-
-
-def as_list(items: Any) -> list[Any]:
-    return [] if items is None else list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _profile_of(item: Any, inputs: dict[str, str]) -> tuple[Table, Provenance] | None:

@@ -127,7 +127,7 @@ def screen_partition(screen: Screen, partition: int, site: Site) -> Arrays:
 def _shared_counts(
     keys: Array, counts: Array, shares: list[int], least: int
 ) -> tuple[Array, Array, int]:
-    """The k-mers of `least` samples or more, their (samples, k-mers) counts, and how many in all."""
+    """K-mers of `least` samples or more, their (samples, k-mers) counts, and how many in all."""
     xp = namespace(keys)
     distinct, holders = count_keys(xp.concatenate([keys, xp.zeros(1, np.uint64)]))
     kmers = distinct[xp.flatnonzero(holders >= least)]
