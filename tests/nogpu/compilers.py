@@ -1,4 +1,4 @@
-"""A kernel's CUDA C, compiled by NVRTC, or by g++ and run on the host. Uses cupyx.jit's internals."""
+"""A kernel's CUDA C, compiled by NVRTC, or by g++ and run on the host."""
 
 import ctypes
 import subprocess
@@ -59,7 +59,8 @@ def host_library(launch, folder):
     (folder / "kernel.cpp").write_text(
         f'#include "warp.h"\n{source.code}\n'
         'extern "C" int launch(unsigned blocks, void** args) {\n'
-        f"  return warp::launch(blocks, {BLOCK}, {team}, [=] {{ {source.func_name}({arguments}); }});\n"
+        f"  auto body = [=] {{ {source.func_name}({arguments}); }};\n"
+        f"  return warp::launch(blocks, {BLOCK}, {team}, body);\n"
         "}\n"
     )
     includes = [f"-I{path}" for path in (folder, Path(__file__).parent, CUPY_HEADERS)]
