@@ -205,6 +205,13 @@ def test_measurements_that_are_no_composition():
         run(values, metadata, transform="none", distance="jaccard")
 
 
+def test_unequal_depth_is_pointed_out():
+    counts, metadata = cohort(effect=0)
+    assert not run(counts, metadata).warnings
+    deeper = counts.mul(np.where(metadata["dx"] == "CRC", 3, 1), axis=0)
+    assert "Sequencing depth in table differs" in run(deeper, metadata).warnings[0]
+
+
 def test_identical_samples_and_a_class_of_one():
     metadata = pd.DataFrame({"dx": ["CRC", "CRC", "ctl", "ctl"]}, list("abcd"))
     counts = pd.DataFrame({"f": 1, "g": 2}, metadata.index)

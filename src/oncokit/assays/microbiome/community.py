@@ -1,12 +1,12 @@
 """What `describe` measures in one table: diversity, ordination, and each feature's difference."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from oncokit.assays.microbiome.candidates import TWOFOLD
 from oncokit.assays.microbiome.contrast import Contrast
 from oncokit.assays.microbiome.profiles import proportions
 from oncokit.assays.microbiome.transforms import Profiles
@@ -14,7 +14,6 @@ from oncokit.compute.arrays import Array, to_host
 from oncokit.compute.runner import Runner
 from oncokit.compute.site import Arrays, Site
 from oncokit.stats import lefse, ordination
-from oncokit.stats.ranks import RankTest, tail
 
 ALPHA = 0.05
 _TILE_VALUES = {"cpu": 1 << 19, "gpu": 1 << 25}
@@ -66,6 +65,11 @@ class Community:
         """Relative abundances, (features, samples)."""
         rows = site.load(("shares", self.profiles.token), lambda: self.shares_by_feature)
         return site.xp.asarray(rows[np.asarray(features)].toarray())
+
+
+def least_difference(transform: str) -> float:
+    """Twofold, which only logarithms can tell."""
+    return 0.0 if transform == "none" else TWOFOLD
 
 
 def diversity(shares: sparse.csr_array) -> dict[str, np.ndarray]:
@@ -127,7 +131,7 @@ def compare_features(community: Community, features: range, site: Site) -> Array
             "prevalence_control": present[:, 1],
             "abundance_difference": to_host(shares @ xp.asarray(contrast.weights)),
             # In single precision, equal proportions tie however their totals were rounded.
-            "abundance_p_value": _kruskal_wallis(contrast.test(shares.astype(np.float32))),
+            "abundance_p_value": contrast.test(shares.astype(np.float32), continuity=False).p,
         }
     return found
 
@@ -137,15 +141,6 @@ def _medians(values: Array) -> Array:
     values, middle = values.copy(order="C"), values.shape[1] // 2
     values.sort(axis=1)
     return (values[:, middle] + values[:, values.shape[1] - 1 - middle]) / 2
-
-
-def _kruskal_wallis(test: RankTest) -> np.ndarray:
-    """For two classes it is the Mann-Whitney test without its continuity correction."""
-    if not (pairs := test.sizes[0] * test.sizes[1]):  # within blocks, which has none
-        return test.p
-    shift = np.abs(test.u - pairs / 2)
-    # The correction erases a shift of a half, whose p is then taken as 1.
-    return np.where(test.flat, 1.0, tail(test.z * shift / np.maximum(shift - 0.5, 0.5)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,7 +167,7 @@ def lda_scores(community: Community, features: np.ndarray, runner: Runner) -> np
 
 def _effects(shared: _Discriminant, draws: range, site: Site) -> Arrays:
     values, labels = site.xp.asarray(shared.values), shared.labels
-    times: Iterator[np.ndarray] = (lefse.draw(labels, shared.seed, index) for index in draws)
+    times = (lefse.draw(labels, shared.seed, index) for index in draws)
     return {"effects": np.stack([lefse.effect(values, labels, each) for each in times])}
 
 

@@ -82,6 +82,6 @@ class Contrast:
         levels = (values - effects) @ xp.asarray(members / members.sum(axis=0))
         return values - levels[:, xp.asarray(self.blocks)]
 
-    def test(self, values: Array) -> RankTest:
-        """values: (features, units)."""
-        return mann_whitney(values.T, self.labels == 1, strata=self.blocks)
+    def test(self, values: Array, *, continuity: bool = True) -> RankTest:
+        """values: (features, units). Without `continuity` this is LEfSe's Kruskal-Wallis test."""
+        return mann_whitney(values.T, self.labels == 1, strata=self.blocks, continuity=continuity)

@@ -12,8 +12,7 @@ import pandas as pd
 from oncokit.assays.microbiome import community as measures
 from oncokit.assays.microbiome import description_summary as summary
 from oncokit.assays.microbiome import profiles, transforms
-from oncokit.assays.microbiome.candidates import TWOFOLD
-from oncokit.assays.microbiome.community import ALPHA, Community
+from oncokit.assays.microbiome.community import ALPHA, Community, least_difference
 from oncokit.assays.microbiome.contrast import Contrast
 from oncokit.assays.microbiome.families import families
 from oncokit.compute.resources import ComputeOptions, Resources
@@ -128,6 +127,7 @@ def describe(
         setup = summary.Setup(
             cohort, contrast, classes, settings, brite is not None, bool(categories)
         )
+        minor = ("permanova_f", "permanova_r2:")  # with several tables, R² would crowd the page
         return run.finish(
             title=f"Description: {classes[1]} against {classes[0]}",
             summary=summary.opening(setup, found),
@@ -137,7 +137,7 @@ def describe(
             samples=len(labels),
             features=sum(len(table.features) for table in cohort.tables),
             metrics=(metrics := _metrics(found)),
-            headlines=[name for name in metrics if not name.startswith("permanova_f")][:6],
+            headlines=[name for name in metrics if not name.startswith(minor)][:6],
             tables=_frames(found),
             extra={"classes": setup.sizes, "tables": {each.name: _record(each) for each in found}},
         )
@@ -165,7 +165,7 @@ def _describe_table(
     delta = float(columns.pop("delta")[0])
     frame = pd.DataFrame({"feature": table.features, "table": table.name, **columns})
     frame.insert(7, "q_value", benjamini_hochberg(columns["p_value"]))
-    large = frame["mean_difference"].abs() >= TWOFOLD * (community.profiles.transform != "none")
+    large = frame["mean_difference"].abs() >= least_difference(community.profiles.transform)
     frame.insert(8, "significant", large & (frame["q_value"] < ALPHA))
     indices = {}
     if community.is_composition:

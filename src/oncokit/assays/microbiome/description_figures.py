@@ -95,7 +95,7 @@ def bubble_figure(
 ) -> tuple[Figure, int]:
     """`chosen`, in order of p, with a row for each value of `row` under each of `heading`.
 
-    Also returns how many features found room.
+    Features that are not significant are pale, and sized by p. Also returns how many found room.
     """
     keys = pd.DataFrame(
         {
@@ -120,7 +120,8 @@ def bubble_figure(
         places[key] = len(names)
         names.append(fit(key[1], _NAME_ROOM))
     y = np.array([places.get(key, -1) for key in keys.itertuples(index=False, name=None)])
-    x, q = (chosen[name].to_numpy()[y >= 0] for name in ("mean_difference", "q_value"))
+    kind = "q" if chosen["significant"].all() else "p"
+    x, q = (chosen[name].to_numpy()[y >= 0] for name in ("mean_difference", f"{kind}_value"))
     strength = -np.log10(np.maximum(q, 1e-300))
     most = max(np.ceil(strength.max()), 3)
 
@@ -129,8 +130,9 @@ def bubble_figure(
 
     figure, axes = _named_rows(names, headings)
     axes.scatter(
-        x, y[y >= 0], s=area(strength), c=np.where(x > 0, cv.CASE, cv.CONTROL), alpha=0.7,
-        edgecolors="white", linewidths=0.3, zorder=3, clip_on=False, rasterized=len(x) > 2000,
+        x, y[y >= 0], s=area(strength), c=np.where(x > 0, cv.CASE, cv.CONTROL), edgecolors="white",
+        alpha=0.7 if kind == "q" else 0.35, linewidths=0.3, zorder=3, clip_on=False,
+        rasterized=len(x) > 2000,
     )  # fmt: skip
     axes.set_xlim(-1.1 * np.abs(x).max(), 1.1 * np.abs(x).max())
     axes.set_xlabel(f"Difference in mean {unit}")
@@ -140,7 +142,7 @@ def bubble_figure(
         for fill, size in marks
     ]
     sides = [f"Higher in {name}" for name in _names(classes)]
-    cv.legend(figure, handles, [*sides, "q = 0.01", f"q = {10.0**-most:.1g}"])
+    cv.legend(figure, handles, [*sides, f"{kind} = 0.01", f"{kind} = {10.0**-most:.1g}"])
     return figure, len(x)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from oncokit.assays.microbiome.community import ALPHA
+from oncokit.assays.microbiome.community import ALPHA, least_difference
 from oncokit.assays.microbiome.contrast import Contrast
 from oncokit.assays.microbiome.families import KEGG, grouping, short_name
 from oncokit.io.cohort import Cohort
@@ -60,8 +60,12 @@ class Setup:
         return f"van Elteren's test{self.within}" if self.within else "the Mann-Whitney test"
 
     @property
+    def least_difference(self) -> float:
+        return least_difference(self.settings["transform"])
+
+    @property
     def rule(self) -> str:
-        twofold = " and a twofold difference" * (self.settings["transform"] != "none")
+        twofold = " and a twofold difference" * bool(self.least_difference)
         return f"q < {ALPHA}{twofold}"
 
     @property
@@ -123,12 +127,12 @@ def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
                 "differential.tsv). Their CLR values may only reflect the rest of the sample, or "
                 "how zeros were replaced."
             )
-        stored = table.values.data if table.is_sparse else table.values
+        stored = table.values.data if table.is_sparse else table.dense()
         depth = np.asarray(table.values.sum(axis=1)).ravel()
-        if depth.max() > 1.1 * depth.min() and np.array_equal(stored, np.rint(stored)):
+        control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
+        if max(case, control) > 1.1 * min(case, control) and not (stored % 1).any():
             p = setup.contrast.test(setup.contrast.averaged(depth[None])).p[0]
             if p < ALPHA:
-                control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
                 said.append(
                     f"Sequencing depth in {each.name} differs between the classes (medians "
                     f"{case:,.0f} in {setup.classes[1]} and {control:,.0f} in {setup.classes[0]}, "
@@ -227,21 +231,23 @@ def _by_feature(setup: Setup, found: "Findings") -> Iterator["Block"]:
     frame, classes = found.differential, setup.classes
     chosen, unit = named(frame[frame["significant"]]), _UNITS[setup.settings["transform"]]
     headings, rows = grouping(frame)
-    if len(chosen):
-        figure, shown = figures.bubble_figure(chosen, headings, rows, classes, unit)
-        by = " and ".join(filter(None, (rows, headings))).replace("kegg_level_", "KEGG level ")
-        caption = f"Each bubble is a feature with {setup.rule}{f', grouped by {by}' * bool(by)}."
-        if shown < len(chosen):
-            caption += (
-                f" The rows with the least q are shown: {shown:,} of {len(chosen):,} features."
-            )
-        yield Plot(f"{found.name} differential", figure, caption)
-    else:
+    bubbles, rule = chosen, setup.rule
+    if not len(chosen):
+        nominal = frame["p_value"] < ALPHA
         yield Paragraph(
-            f"No feature has {setup.rule}. The least q is {frame['q_value'].min():.2g}; "
-            f"{int((frame['p_value'] < ALPHA).sum()):,} features have p < {ALPHA} before "
-            f"correction, where chance alone would give about {ALPHA * len(frame):,.0f}."
+            f"No feature has {rule}. The least q is {frame['q_value'].min():.2g}; "
+            f"{int(nominal.sum()):,} features have p < {ALPHA} before correction, where chance "
+            f"alone would give about {ALPHA * len(frame):,.0f}."
         )
+        bubbles = named(frame[nominal & (frame["mean_difference"].abs() >= setup.least_difference)])
+        rule = f"an uncorrected p{rule[1:]}, which may well be chance"
+    if len(bubbles):
+        figure, shown = figures.bubble_figure(bubbles, headings, rows, classes, unit)
+        by = " and ".join(filter(None, (rows, headings))).replace("kegg_level_", "KEGG level ")
+        caption = f"Each bubble is a feature with {rule}." + f" Rows are by {by}." * bool(by)
+        if shown < len(bubbles):
+            caption += f" Those with the least p are shown: {shown:,} of {len(bubbles):,} features."
+        yield Plot(f"{found.name} differential", figure, caption)
     yield _listing(chosen[:_LISTED] if len(chosen) else named(frame[:_LISTED]), classes, unit)
     if len(mapped := named(frame.loc[found.mapped.index])) > 1:
         strip = mapped.get("phylum" if headings == "phylum" else rows)
