@@ -11,8 +11,8 @@ from oncokit.learn.svm import TUNING_TOLERANCE, SortedSet
 from oncokit.learn.svm_solver import Solver
 
 COST = 0.1
-_NEAR = 1.05  # a margin under this may fall under 1 when features go
 _FIRST = 32  # samples of each class that the first guess is made from
+_THREADED = 3000  # samples; with fewer, threads cost more than they save
 
 
 class Ranker:
@@ -28,42 +28,45 @@ class Ranker:
         self.x, self.spans, self.c, self.options = rows.centred(x), rows.spans[0], c, options
         self.xp, self.runs = namespace(x), [slice(*span) for span in self.spans.tolist()]
         self.alphas = self.xp.zeros((len(self.spans), len(x)), np.float32)
-        self.near = np.zeros(len(x), bool)
-        for low, high in self.spans.tolist():
-            self.near[low : high : max((high - low) // _FIRST, 1)] = True
-        self.near |= options.get("engine", "batched") != "batched"  # a library starts afresh
-        self.unconverged = 0
+        self.intercepts: Array = None
+        self.everyone = options.get("engine", "batched") != "batched"  # a library starts afresh
+
+    def _weights(self, x: Array) -> tuple[Array, np.ndarray]:
+        """Weights (classes, classes, features), and each sample's least margin."""
+        xp = self.xp
+        pulls = xp.stack([self.alphas[:, run] @ x[run] for run in self.runs])
+        weights = pulls - pulls.swapaxes(0, 1)
+        offsets = self.intercepts + 9 * xp.eye(len(self.runs), dtype=np.float32)  # no self-pairs
+        margins = [
+            (weights[a] @ x[run].T + offsets[a][:, None]).min(axis=0)
+            for a, run in enumerate(self.runs)
+        ]
+        return weights, to_host(xp.concatenate(margins))
 
     def importance(self, features: np.ndarray) -> np.ndarray:
         """Each of these features' squared weight, summed over the pairs of classes."""
         xp, x = self.xp, self.xp.take(self.x, self.xp.asarray(features), axis=1)
+        near = to_host((self.alphas > 0).any(axis=0)) | self.everyone
+        if self.intercepts is None:
+            for low, high in self.spans.tolist():
+                near[low : high : max((high - low) // _FIRST, 1)] = True
+        else:
+            near |= self._weights(x)[1] < 1
         while True:
-            places = np.flatnonzero(self.near)
+            places = np.flatnonzero(near)
             rows = xp.asarray(places)
-            found = Solver(x[rows], linear=True, **self.options).solve(
+            options = self.options | ({"threads": 1} if len(places) < _THREADED else {})
+            found = Solver(x[rows], linear=True, **options).solve(
                 np.searchsorted(places, self.spans), np.ones((1, len(places))), [1.0], [self.c],
                 TUNING_TOLERANCE, self.alphas[:, rows],
             )  # fmt: skip
-            self.alphas[:, rows] = found.alphas[0, 0, 0]
-            self.unconverged += int(found.unconverged.sum())
-            pulls = xp.stack([self.alphas[:, run] @ x[run] for run in self.runs])
-            weights = pulls - pulls.swapaxes(0, 1)
-            intercepts = found.intercepts[0, 0, 0] + 9 * xp.eye(len(self.runs), dtype=np.float32)
-            margins = [
-                (weights[a] @ x[run].T + intercepts[a][:, None]).min(axis=0)
-                for a, run in enumerate(self.runs)
-            ]
-            least = to_host(xp.concatenate(margins))
-            settled = not (least[~self.near] < 1 - TUNING_TOLERANCE).any()
-            if self.options.get("engine", "batched") == "batched":
-                # A poor guess puts most samples inside a margin: take the worst of them first.
-                worst = np.sort(least[~self.near])[: len(least) // 4 + 1]
-                self.near = (
-                    (least < _NEAR) if settled else self.near | (least <= min(worst[-1], _NEAR))
-                )
-                self.near |= to_host((self.alphas > 0).any(axis=0))
-            if settled:
+            self.alphas[:, rows], self.intercepts = found.alphas[0, 0, 0], found.intercepts[0, 0, 0]
+            weights, least = self._weights(x)
+            # A poor guess puts most samples inside a margin: take the worst of them first.
+            worst = np.sort(least[~near])[: len(least) // 4 + 1]
+            if not (worst < 1 - TUNING_TOLERANCE).any():
                 return to_host((weights * weights).sum(axis=(0, 1), dtype=np.float64)) / 2
+            near |= least <= min(worst[-1], 1)
 
     def narrowed(self, features: np.ndarray, keep: int, step: int) -> np.ndarray:
         """The `keep` features that survive, when the weakest `step` are dropped at a time."""

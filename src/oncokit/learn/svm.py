@@ -1,7 +1,7 @@
 """RBF support vector machines: tuned on inner folds, calibrated, and exported as arrays."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,7 +93,10 @@ class Svm:
 
     def _exported(self) -> dict[str, Any]:
         names = ("vectors", "sizes", "alphas", "intercepts", "c", "gamma", "slope", "offsets")
-        return {f"svm_{name}": getattr(self, name) for name in names}
+        centre = self.vectors.mean(axis=0, dtype=np.float64)
+        shifted = self.vectors - centre
+        derived = {"svm_centre": centre, "svm_squares": (shifted * shifted).sum(axis=1)}
+        return {f"svm_{name}": getattr(self, name) for name in names} | derived
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What `kernel_probabilities` needs."""
@@ -107,23 +110,20 @@ class Svm:
         return kernel_probabilities(self._exported(), x)
 
 
-def _margin_blocks(arrays: Mapping[str, Any], x: Array) -> Any:
+def _margin_blocks(arrays: Mapping[str, Any], x: Array) -> Iterator[Array]:
     xp = namespace(x)
     # In float64, so that a sample scores the same alone as in a batch.
-    vectors, alphas, intercepts = (
+    vectors, centre, squares, alphas, intercepts = (
         xp.asarray(arrays[f"svm_{name}"], np.float64)
-        for name in ("vectors", "alphas", "intercepts")
+        for name in ("vectors", "centre", "squares", "alphas", "intercepts")
     )
     gamma, ends = float(arrays["svm_gamma"]), np.cumsum(arrays["svm_sizes"]).tolist()
-    centre = vectors.mean(axis=0)
-    vectors = vectors - centre
-    squares = xp.einsum("ij,ij->i", vectors, vectors)[:, None]
     size = max(_BLOCK // max(len(vectors), len(ends) ** 2), 1)
     for low in range(0, max(len(x), 1), size):
         block = x[low : low + size] - centre
         kernel = vectors @ (2 * gamma * block.T)
-        kernel -= gamma * squares
-        kernel -= gamma * (block * block).sum(axis=1)
+        kernel -= gamma * squares[:, None]
+        kernel -= gamma * (block * (block + 2 * centre)).sum(axis=1)
         xp.exp(kernel, out=kernel)
         runs = map(slice, [0, *ends], ends)
         pulls = xp.stack([alphas[:, run] @ kernel[run] for run in runs]).transpose(2, 0, 1)

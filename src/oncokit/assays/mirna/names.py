@@ -48,7 +48,8 @@ def _renamed(stem: str) -> str:
     return stem[:-1] if re.search(r"\da$", stem) else f"{stem}a" if stem[-1:].isdigit() else stem
 
 
-def match(wanted: Sequence[str], offered: Sequence[str]) -> list[tuple[int, int]]:
+@functools.lru_cache(8)  # a server is sent the same names again and again
+def match(wanted: tuple[str, ...], offered: tuple[str, ...]) -> list[tuple[int, int]]:
     """Pairs of positions in `wanted` and `offered`.
 
     Equal names pair with each other alone. Among the rest, a mature name pairs with each precursor
@@ -76,6 +77,18 @@ def match(wanted: Sequence[str], offered: Sequence[str]) -> list[tuple[int, int]
                 if (name[1:] == theirs[j][1:] if exact else name.overlaps(theirs[j]))
             ]
     return pairs
+
+
+def without_locus(text: str) -> str:
+    stem, locus, arm = parse(text)
+    return "-".join(filter(None, (stem, arm))) if locus else text
+
+
+def sister_loci(names: Sequence[str]) -> list[tuple[int, int]]:
+    """Pairs of positions whose precursors give the same mature miRNA."""
+    first: dict[str, int] = {}
+    pairs = [(first.setdefault(without_locus(name), j), j) for j, name in enumerate(names)]
+    return [(i, j) for i, j in pairs if i != j]
 
 
 def spellings(names: Sequence[str]) -> set[str]:

@@ -8,10 +8,8 @@ import numpy as np
 
 from oncokit.validate import drift
 
-# Past the outlier fence a call is a guess. This many times past it, no cancer is named.
-UNLIKE = 1.25
 # Another platform biases each miRNA in its own way, which moves even a typical sample away.
-UNLIKE_BY_RANK = 1.6
+_PLATFORM_ALLOWANCE = 1.25
 _MOST_ROWS = 1500
 _BLOCK = 1 << 22
 
@@ -51,4 +49,4 @@ def unlike(apart: drift.Drift | None, ranked: np.ndarray) -> np.ndarray:
     """Which samples should be given no diagnosis."""
     if apart is None:
         return np.zeros(len(ranked), bool)
-    return apart.distances > apart.limit * np.where(ranked, UNLIKE_BY_RANK, UNLIKE)
+    return apart.distances > apart.limit * np.where(ranked, _PLATFORM_ALLOWANCE, 1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oncokit.assays.mirna.expression import Preparation, is_log_rpm, on_log_scale
-from oncokit.assays.mirna.names import match, strangers
+from oncokit.assays.mirna.names import match, sister_loci, strangers, without_locus
 from oncokit.errors import DataError, UsageError
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table, check_counts
@@ -66,9 +66,9 @@ def read_profiles(
         amounts = given.copy()
         amounts[logged] = np.exp2(given[logged].clip(-500, 500)) - ~ranked[logged, None]
     typical = np.exp2(preparation.mean.astype(np.float64))
-    pairs = np.array(match(names, table.features), np.int64).reshape(-1, 2)
+    pairs = np.array(match(tuple(names), table.features), np.int64).reshape(-1, 2)
     listed_here = np.isin(np.arange(len(names)), pairs[:, 0])
-    _check_coverage(names, used, listed_here, table, absent)
+    _check_coverage(names, used, listed_here, table)
     own = _gathered(amounts, pairs, typical)
     if absent == "zero":
         own[:, ~listed_here] = 0
@@ -79,6 +79,12 @@ def read_profiles(
             f"Sample '{table.samples[lost.argmax()]}' has no value for {lost.max():.0%} of the "
             "model's miRNAs, so it cannot be scored. If empty cells mean zero, write 0 in them."
         )
+    if (moved := _reallocated(names, own, preparation) & ~ranked).any():
+        mature, codes = np.unique([*map(without_locus, table.features)], return_inverse=True)
+        pooled = np.unique([(i, codes[j]) for i, j in pairs.tolist()], axis=0)
+        everything = np.stack([codes, np.arange(len(codes))], axis=1)
+        summed = _gathered(amounts[moved], everything, np.ones(len(mature)))
+        own[moved] = np.where(listed_here, _gathered(summed, pooled, typical), own[moved])
     values = np.log2(own * (1e6 / np.nansum(amounts, axis=1, keepdims=True)) + 1)
     # A table that lacks abundant miRNAs inflates all the others' shares.
     ranked |= measured @ typical < _WHOLE * typical.sum()
@@ -91,6 +97,11 @@ def read_profiles(
             f"Matched {counted(len({i for i, _ in respelled}), 'miRNA')} under another name, such "
             f"as '{table.features[j]}' to '{names[i]}'."
         )
+    if moved.any():
+        notes.append(
+            f"In {counted(int(moved.sum()), 'sample')}, reads that fit several loci were shared "
+            "out unlike the training set's. They were pooled, and shared out as in training."
+        )
     if ranked.any():
         notes.append(
             f"Put {counted(int(ranked.sum()), 'sample')} on the training set's scale by the ranks "
@@ -101,14 +112,14 @@ def read_profiles(
     warnings: list[str] = []
     if lost.any():
         (warnings if lost.max() > _WARN else notes).append(
-            f"Up to {lost.max():.0%} of the model's {len(used):,} miRNAs were not measured in a "
-            "sample, and were imputed from its nearest training samples."
+            f"Imputed up to {lost.max() * len(used):,.0f} of the model's {len(used):,} miRNAs in a "
+            "sample, where they were not measured, from its nearest training samples."
         )
     return Profiles(values, preparation.completed(values), ranked, notes, warnings)
 
 
 def _check_coverage(
-    names: Sequence[str], used: np.ndarray, found: np.ndarray, table: Table, absent: str
+    names: Sequence[str], used: np.ndarray, found: np.ndarray, table: Table
 ) -> None:
     if len(lacking := used[~found[used]]) > _REFUSE * len(used):
         raise DataError(
@@ -129,6 +140,18 @@ def _gathered(amounts: np.ndarray, pairs: np.ndarray, typical: np.ndarray) -> np
     seen = np.logical_or.reduceat(~np.isnan(parts), first, axis=1)
     own[:, found] = np.where(seen, np.add.reduceat(np.nan_to_num(parts), first, axis=1), np.nan)
     return own
+
+
+def _reallocated(names: Sequence[str], own: np.ndarray, preparation: Preparation) -> np.ndarray:
+    """Which samples' pipeline splits reads among a miRNA's loci in another way.
+
+    GDC's splits them evenly, and that of TCGA's first releases gave nearly all to one locus.
+    """
+    one, other = np.array(sister_loci(names), np.int64).reshape(-1, 2).T
+    usual = preparation.profiles[:, one] - preparation.profiles[:, other]
+    ratios = np.log2(np.where(own[:, one] * own[:, other] > 0, own[:, one], np.nan) / own[:, other])
+    far = np.abs(ratios - usual.mean(axis=0)) > np.maximum(5 * usual.std(axis=0), 3)
+    return far.sum(axis=1) >= 3
 
 
 def _by_rank(own: np.ndarray, training: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from oncokit.validate.splits import Design, Fold
 
 INNER_FOLDS = 3
 PANEL_SIZES = (100, 80, 60, 40, 30, 20, 10)
-_STREAMS = 10
+_STREAMS = 8  # as many as CUDA has queues for, by default
 
 
 @dataclass(frozen=True, eq=False)

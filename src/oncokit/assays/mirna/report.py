@@ -58,12 +58,12 @@ def levels_section(
         suffix = f"_{slug(level)}" * (level in above)
         found = (metrics.get(name + suffix) for name in ("accuracy", "kappa"))
         counts = len(predictions.classes), len(predictions.samples)
-        rows.append((level, *counts, *(value and f"{value:.3f}" for value in found)))
+        rows.append((level.capitalize(), *counts, *(value and f"{value:.3f}" for value in found)))
     overall = pd.DataFrame(rows, columns=["Level", "Classes", "Samples", "Accuracy", "Kappa"])
     shown = classes[classes["level"].isin(above)]
     each = pd.DataFrame(
         [
-            (row[0], row[1], row[2], _interval(*row[3:6]), _interval(*row[6:9]))
+            (row[0].capitalize(), row[1], row[2], _interval(*row[3:6]), _interval(*row[6:9]))
             for row in shown.itertuples(index=False)
         ],
         columns=["Level", "Class", "Samples", "Sensitivity", "Specificity"],
@@ -96,7 +96,7 @@ def _sensitivity_figure(classes: pd.DataFrame) -> Figure:
         for level, members in part.groupby("level", sort=False):
             headings.append(len(names))
             places += range(len(names) + 1, len(names) + 1 + len(members))
-            names += [fit(name, 1.5) for name in (level.capitalize(), *members["class"])]
+            names += [fit(name, 1.7) for name in (level.capitalize(), *members["class"])]
         left, up = max(map(width, names)) + 0.2, len(names) * cv.LINE
         axes = cv.panel(figure, 3.5 * side + left, 0.45 + tallest - up, 3.25 - left, up)
         cv.name_rows(axes, names, headings=headings)
@@ -186,7 +186,13 @@ def _box_figure(folds: pd.DataFrame, models: Sequence[str]) -> Figure:
 
 def _tuning_section(tuning: pd.DataFrame) -> Section:
     rows = [
-        (row.level, f"{row.c:g}", f"{row.gamma:g}", f"{row.log_loss:.3f}", f"{row.fold_share:.0%}")
+        (
+            row.level.capitalize(),
+            f"{row.c:g}",
+            f"{row.gamma:g}",
+            f"{row.log_loss:.3f}",
+            f"{row.fold_share:.0%}",
+        )
         for row in tuning[tuning["in_model"]].itertuples()
     ]
     columns = ["Level", "C", "Gamma × miRNAs", "Inner log loss", "Folds that chose it"]

@@ -21,7 +21,7 @@ def retrained(model: Model, x: np.ndarray, labels: np.ndarray) -> Model:
     preparation, x = old.preparation, np.asarray(x, np.float32).reshape(-1, len(old.features))
     added = {
         "mirna_profiles": x * preparation.scale + preparation.mean,
-        "mirna_gaps": np.zeros(x.shape, bool),
+        "mirna_gaps": np.ones(x.shape, bool),  # so that they are never donors
         "labels": np.asarray(labels, np.int64),
         "training_fingerprints": fingerprint(x),
     }
