@@ -100,7 +100,7 @@ def build(clinical: Path, barcodes: pd.Series) -> tuple[pd.DataFrame, dict[str, 
     followed = regimens.index.intersection(outcome.index)
     kept = patients.loc[followed.intersection(sample.index).intersection(patients.index)]
     age = "^age_at_initial_pathologic_diagnosis$"
-    ages = days(kept, age).join(days(cdr, age), rsuffix="_cdr").bfill(axis=1).iloc[:, 0]
+    ages = days(kept, age).max(axis=1).fillna(days(cdr, age).max(axis=1))
     stage = kept["pathologic_stage"].fillna(kept["clinical_stage"])
     columns = {
         "sample": sample,
