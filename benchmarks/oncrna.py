@@ -1,4 +1,4 @@
-"""`oncokit oncrna`: profiling beside cutadapt and a dictionary, and training beside scikit-learn."""
+"""`oncokit oncrna`: profiling beside cutadapt and a dictionary; training beside scikit-learn."""
 
 import importlib.util
 import sys

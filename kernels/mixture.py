@@ -12,7 +12,7 @@ LONE = 1 << 20  # the cost of aligning only one mate, above any count of edits
 
 @device_function
 def shell_sort(values: Array, low: int, high: int) -> None:
-    gap = high - low
+    gap = int64(high - low)
     while gap > 1:
         gap = gap // 3 if gap > 8 else int64(1)
         for i in range(low + gap, high):

@@ -38,7 +38,7 @@ def standardise(
     bounds: Array, samples: Array, values: Array, features: Array, places: Array, sizes: Array,
     out: Array, moments: Array,
 ) -> None:  # fmt: skip
-    """out[fold, slot] = the standard scores of features[fold, slot] in training. A team takes a row.
+    """out[fold, slot] = features[fold, slot] in training, standardised. A team takes a row.
 
     places[fold, sample] is a training sample's column, below sizes[fold], and -1 for others. A
     feature of -1 is padding. `moments` gets the mean, and one over the standard deviation.

@@ -3,13 +3,14 @@
 Bases are codes from 0 to 4, as `io.reads` gives them.
 """
 
-from numpy import int64, uint64
+from numpy import bool_, empty, int64, uint64
 
 from oncokit.kernels.bootstrap import GOLDEN, mix
 from oncokit.kernels.intrinsics import Array, Scalar
-from oncokit.kernels.launch import device_function, kernel
+from oncokit.kernels.launch import cpu_function, device_function, kernel
 
 ONE = uint64(1)
+DUST = 2.0  # the score above which a sequence is of low complexity
 LEAST_OVERLAP = 3
 SURE_OVERLAP = 10  # bases per error allowed; an exact match this long needs no second look
 
@@ -88,7 +89,7 @@ def nearest_start(codes: Array, low: int, high: int, masks: Array, size: int) ->
         if better:
             found = at
             fewest = errors
-        joined = fits
+        joined = fits  # type: ignore[assignment]
         at -= 1
     return found
 
@@ -132,3 +133,19 @@ def hash_words(
     """out[i] hashes the `size` bases from firsts[i], as `trim` would. A thread takes a word."""
     for i in range(start, stop, step):
         out[i] = hash_span(codes, firsts[i], firsts[i] + size)
+
+
+@cpu_function
+def low_complexity(codes: Array, firsts: Array, lengths: Array) -> Array:
+    """By the DUST score: pairs of equal triplets, over the number of triplets less one."""
+    out, seen = empty(len(firsts), bool_), empty(64, int64)
+    for item in range(len(firsts)):
+        seen[:] = 0
+        pairs = triplet = 0
+        for place in range(lengths[item]):
+            triplet = (triplet << 2 | codes[firsts[item] + place] & 3) & 63
+            if place >= 2:
+                pairs += seen[triplet]
+                seen[triplet] += 1
+        out[item] = pairs > DUST * (lengths[item] - 3)
+    return out

@@ -14,7 +14,7 @@ def rnas():
 
 @pytest.fixture
 def write_sheet(tmp_path):
-    """Writes {sample: inserts} as reads of 50 bases, with a sheet that has these further columns."""
+    """Writes {sample: inserts} as reads of 50 bases, with a sheet of these further columns."""
 
     def write(
         name,

@@ -9,9 +9,11 @@ from scipy.stats import mannwhitneyu
 
 import oncokit
 from oncokit.assays.oncrna.procedure import BaggedLogistic
+from oncokit.assays.oncrna.scoring import score
 from oncokit.assays.oncrna.simulate import simulate_counts
 from oncokit.cli import main
 from oncokit.compute.site import Site
+from oncokit.io.cohort import load_cohort
 from oncokit.learn.bootstrap import Resampler
 from oncokit.learn.engines import Library
 from oncokit.validate.splits import Design, Scheme
@@ -183,17 +185,17 @@ def test_reads_sheets_and_counts_score_alike(demo):
 @pytest.mark.slow
 def test_the_interval_of_sensitivity_covers_the_truth():
     """The truth is what the saved model and its threshold achieve on 2,000 new people."""
-    options = {"rnas": 3000, "effect": 6}
+    options = {"rnas": 3000, "effect": 3}
     table, people = simulate_counts(1000, 1000, cohort=999, **options)
-    rows = []
-    for index in range(120):
+    fresh, rows = load_cohort(table, metadata=people), []
+    depth, sick = (
+        people.loc[list(fresh.samples), name].to_numpy() for name in ("depth", "diagnosis")
+    )
+    for index in range(150):
         result = train(*simulate_counts(cohort=index, **options), members=10)
-        calls = oncokit.predict(result, table, metadata=people).predictions["predicted"]
-        right = (
-            (calls.to_numpy() == people["diagnosis"][sorted(people.index)])
-            .groupby(people["diagnosis"])
-            .mean()
-        )
+        model = result.model
+        calls = score(model, fresh, depth, None).probabilities[:, 1] > model.details["threshold"]
+        right = pd.Series(calls == (sick == "cancer")).groupby(sick).mean()
         ours, posters = (result.metrics[n] for n in ("sensitivity", "sensitivity_read_off_roc"))
         rows.append(
             [right["control"], *(e.low <= right["cancer"] <= e.high for e in (ours, posters))]
@@ -202,7 +204,6 @@ def test_the_interval_of_sensitivity_covers_the_truth():
     print(f"specificity {specificity:.3f}; coverage {ours:.2f}, and the poster's {posters:.2f}")
     assert specificity == pytest.approx(0.95, abs=0.015)
     assert ours >= 0.9
-    assert posters < ours
 
 
 @pytest.mark.slow

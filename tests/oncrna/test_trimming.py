@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.reads import Reads, read_sequences
+from oncokit.kernels.trimming import low_complexity
 from oncokit.sequence.adapters import KITS, Trimming
-from oncokit.sequence.trimming import low_complexity, read_inserts, sequence_keys, trim
+from oncokit.sequence.trimming import read_inserts, sequence_keys, trim
 
 TRUSEQ = KITS["truseq"]
 

@@ -82,7 +82,8 @@ def test_bowtie2_makes_the_input(mixture):
     (folder / "genomes.fasta").write_bytes(community.fasta())
     for mate in (0, 1):
         (folder / f"{mate}.fq.gz").write_bytes(sample.fastq(mate))
-    align = "bowtie2 -k 200 --no-mixed --no-discordant -x index -1 0.fq.gz -2 1.fq.gz -u 2000 -S mix.sam"
+    align = "bowtie2 -k 200 --no-mixed --no-discordant -x index -1 0.fq.gz -2 1.fq.gz"
+    align += " -u 2000 -S mix.sam"
     for words in ("bowtie2-build -q -t 6 genomes.fasta index", align):
         subprocess.run(words.split(), cwd=folder, check=True, capture_output=True)
     result = oncokit.quantify(folder / "mix.sam", taxonomy=folder / "taxonomy.tsv")
@@ -152,7 +153,8 @@ def test_a_strain_is_its_reads_over_all_its_contigs(write_bam, tmp_path, form):
     [
         "a1\tK00001\na2\tK00001\na2\tK00002\na2\tK00002\nb\nc\tK00002\n",
         "gene,ko\na1,K00001\na2,K00001,K00002\nb,\nc,K00002\n",
-        "## emapper\n#query\tname\tKEGG_ko\na1\tK00009\tko:K00001\na2\t-\tko:K00001,ko:K00002\nb\t-\t-\nc\t-\tko:K00002\n",
+        "## emapper\n#query\tname\tKEGG_ko\na1\tK00009\tko:K00001\n"
+        "a2\t-\tko:K00001,ko:K00002\nb\t-\t-\nc\t-\tko:K00002\n",
     ],
 )
 def test_genes_sum_into_functions(write_bam, tmp_path, text):

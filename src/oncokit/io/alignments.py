@@ -14,13 +14,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numba
 import numpy as np
 import pyarrow as pa
 from isal import igzip, isal_zlib
+from isal.igzip_lib import IsalError
 
 from oncokit.errors import DataError
 from oncokit.io.reads import open_reads
+from oncokit.kernels.bam import FIXED, scan_records, scan_references
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
 SECOND, SECONDARY, FAILED, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x800
@@ -28,8 +29,6 @@ SECOND, SECONDARY, FAILED, SUPPLEMENTARY = 0x80, 0x100, 0x200, 0x800
 _BLOCK_START = b"\x1f\x8b\x08\x04"
 _LAST_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _CHUNK = 2 << 20  # bytes inflated at a time
-_LONGEST_RECORD = 256 << 20
-_FIXED = 36  # bytes of a record before its name
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ def is_bam(path: Path) -> bool:
         head = file.read(1 << 12)
     try:
         return isal_zlib.decompressobj(31).decompress(head, 4) == b"BAM\1"
-    except isal_zlib.error:
+    except IsalError:  # type: ignore[misc]
         return False
 
 
@@ -112,9 +111,9 @@ def read_alignments(path: Path, threads: int = 1) -> Iterator[Alignments]:
     with closing(_Stream(path, threads)) as stream:
         references = sum(len(run.lengths) for run in stream.references())
         while True:
-            room = len(stream.data) // _FIXED
+            room = len(stream.data) // FIXED
             names, columns = np.empty(room, np.uint64), np.empty((8, room), np.int32)
-            count, used = _scan_records(stream.data, references, names, columns)
+            count, used = scan_records(stream.data, references, names, columns)
             if count < 0:
                 raise _damaged(path, "a record is malformed")
             if count:
@@ -170,7 +169,7 @@ class _Stream:
             return False
         try:
             more = self._ahead.popleft().result()
-        except (OSError, EOFError, isal_zlib.error) as error:
+        except (OSError, EOFError, IsalError) as error:  # type: ignore[misc]
             raise _damaged(self.path, str(error)) from error
         self.data = np.concatenate([self.data, np.frombuffer(more, np.uint8)])
         return True
@@ -190,7 +189,7 @@ class _Stream:
             room = min(total - first, len(self.data) // 9)
             text, offsets = np.empty_like(self.data), np.zeros(room + 1, np.int64)
             lengths = np.empty(room, np.int64)
-            count, used, digest = _scan_references(self.data, text, offsets, lengths)
+            count, used, digest = scan_references(self.data, text, offsets, lengths)
             if count < 0:
                 raise _damaged(self.path, "its header is malformed")
             self.data = self.data[used:]
@@ -199,101 +198,3 @@ class _Stream:
             yield References(first, names, lengths[:count], digest)
             if (first := first + count) < total:
                 self.extend()
-
-
-@numba.njit(inline="always")
-def _unsigned(data: np.ndarray, at: int, width: int) -> int:
-    value = 0
-    for byte in range(width):
-        value |= np.int64(data[np.uint64(at + byte)]) << (8 * byte)  # type: ignore[assignment]
-    return value
-
-
-@numba.njit(inline="always")
-def _hashed(data: np.ndarray, low: int, high: int) -> np.uint64:
-    value = np.uint64(high - low)
-    for at in range(low, high, 8):
-        word = _unsigned(data, at, 8) if at + 8 <= high else _unsigned(data, at, high - at)
-        value = (value ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
-        value = (value ^ (value >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-        value ^= value >> np.uint64(29)
-    return value
-
-
-@numba.njit(nogil=True, cache=True)
-def _scan_references(
-    data: np.ndarray, text: np.ndarray, offsets: np.ndarray, lengths: np.ndarray
-) -> tuple[int, int, int]:
-    """How many whole entries were read, or -1; the bytes that they took; and their digest."""
-    count = at = digest = 0
-    while count < len(lengths) and at + 4 <= len(data):
-        size = _unsigned(data, at, 4)
-        if not 0 < size < 1 << 16:
-            return -1, 0, 0
-        if at + size + 8 > len(data):
-            break
-        for letter in range(size - 1):
-            text[offsets[count] + letter] = data[at + 4 + letter]
-        offsets[count + 1] = offsets[count] + size - 1
-        lengths[count] = _unsigned(data, at + 4 + size, 4)
-        digest += np.int64(_hashed(data, at + 4, at + size + 8) >> np.uint64(32))  # type: ignore[assignment]
-        count, at = count + 1, at + size + 8
-    return count, at, digest
-
-
-@numba.njit(inline="always")
-def _width(kind: int) -> int:
-    """Bytes in a tag's value of the type A, c, C, s, S, i, I or f."""
-    return 2 if kind | 32 == ord("s") else 1 if kind | 32 <= ord("c") else 4
-
-
-@numba.njit(inline="always")
-def _edit_distance(data: np.ndarray, at: int, end: int) -> int:
-    """The NM among the tags from `at`, or 0."""
-    while at + 4 <= end:
-        kind, at = data[at + 2], at + 3
-        if kind == ord("Z") or kind == ord("H"):
-            while at < end and data[at]:
-                at += 1
-            at += 1
-        elif kind == ord("B"):
-            at += 5 + (_width(data[at]) * _unsigned(data, at + 1, 4) if at + 5 <= end else 0)
-        elif data[at - 3] == ord("N") and data[at - 2] == ord("M") and at + _width(kind) <= end:
-            return _unsigned(data, at, _width(kind))
-        else:
-            at += _width(kind)
-    return 0
-
-
-@numba.njit(nogil=True, cache=True)
-def _scan_records(
-    data: np.ndarray, references: int, names: np.ndarray, columns: np.ndarray
-) -> tuple[int, int]:
-    """How many whole records were read, or -1; and the bytes that they took."""
-    count = at = 0
-    while at + _FIXED <= len(data):
-        end = at + 4 + _unsigned(data, at, 4)
-        reference, flag = np.int32(_unsigned(data, at + 4, 4)), _unsigned(data, at + 18, 2)
-        cigar = at + _FIXED + data[at + 12]
-        sequence, bases = cigar + 4 * _unsigned(data, at + 16, 2), _unsigned(data, at + 20, 4)
-        tags = sequence + (bases + 1) // 2 + bases
-        if tags > end or end - at > _LONGEST_RECORD or reference >= references:
-            return -1, 0
-        if end > len(data):
-            break
-        span = clipped = 0
-        for place in range(cigar, sequence, 4):
-            step = _unsigned(data, place, 4)
-            span += (step >> 4) * (0b110001101 >> (step & 15) & 1)  # M, D, N, = and X
-            clipped += (step >> 4) * (0b110000 >> (step & 15) & 1)  # S and H
-        names[count] = _hashed(data, at + _FIXED, cigar - 1)
-        columns[0, count] = flag | (UNMAPPED if reference < 0 else 0)
-        columns[1, count] = reference
-        columns[2, count] = _unsigned(data, at + 8, 4)
-        columns[3, count] = span
-        columns[4, count] = _unsigned(data, at + 32, 4)
-        columns[5, count] = _edit_distance(data, tags, end) + (clipped + 3) // 4
-        columns[6, count] = sequence
-        columns[7, count] = bases
-        count, at = count + 1, end
-    return count, at

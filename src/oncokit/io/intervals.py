@@ -13,8 +13,9 @@ _LONGEST = (1 << 31) - 1
 
 
 def read_intervals(path: Path) -> pd.DataFrame:
-    """`COLUMNS`, with starts from 0 and a strand of +, - or ".". Of a gene model, only its exons."""
-    rows, exons = [], []
+    """`COLUMNS`, with starts from 0 and a strand of +, - or a dot. Of a gene, only its exons."""
+    rows: list[tuple[str, int, int, str, str]] = []
+    exons = []
     with open_reads(path) as stream:
         lines = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")  # type: ignore[type-var,unused-ignore]
         for number, line in enumerate(lines, 1):

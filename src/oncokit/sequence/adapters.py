@@ -96,7 +96,7 @@ class Trimming:
 
 
 def _likely(probe: list[str]) -> tuple[Kit | None, float]:
-    """The kit whose adapter comes first in most reads, and their share. Reads run on into others."""
+    """The kit whose adapter comes first in most reads (others may follow it), and their share."""
     words = re.compile("|".join(_BY_START))
     votes = Counter(match[0] for match in map(words.search, probe) if match)
     word, count = votes.most_common(1)[0] if votes else ("", 0)

@@ -63,7 +63,7 @@ def _runs(keys: Array) -> tuple[Array, Array]:
 
 
 def classify(names: Array, hits: Array, threads: int = 1) -> Classes:
-    """The classes of some reads' alignments, all of them; `hits` as `kernels.classify` takes them."""
+    """The classes of some reads, from all their `hits` as `kernels.classify` takes them."""
     xp = namespace(names)
     order, bounds = _runs(names)
     hits, reads = hits[order], len(bounds) - 1
@@ -96,10 +96,10 @@ class Tally:
         paired = flag & bam.PAIRED != 0
         usable = flag & (bam.UNMAPPED | bam.FAILED | bam.SUPPLEMENTARY) == 0
         lost = flag & (bam.UNMAPPED | bam.SECOND | bam.SECONDARY) == bam.UNMAPPED
-        self.unaligned += np.count_nonzero(lost & (~paired | (flag & bam.MATE_UNMAPPED != 0)))
+        self.unaligned += int(np.sum(lost & (~paired | (flag & bam.MATE_UNMAPPED != 0))))
         primary = usable & (flag & bam.SECONDARY == 0)
         self.bases += int(batch.span[primary].sum())
-        self.mates += np.count_nonzero(primary)
+        self.mates += int(np.count_nonzero(primary))
         spans = np.where(paired, batch.template * (flag & bam.PROPER != 0), batch.span)[primary]
         found = np.bincount(np.minimum(spans[spans > 0], LONGEST_FRAGMENT))
         self.fragments[: len(found)] += found

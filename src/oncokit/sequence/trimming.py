@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-import numba
 import numpy as np
 
 from oncokit.compute.arrays import Array
@@ -16,7 +15,6 @@ from oncokit.kernels import trimming as kernels
 from oncokit.sequence.adapters import KITS, Kit, Trimming
 
 SHORTEST = 15
-DUST = 2.0  # the score above which a sequence is of low complexity
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,19 +63,3 @@ def read_inserts(path: Path, trimming: Trimming, xp: ModuleType = np) -> Iterato
             coming = pool.submit(next, chunks, None)  # type: ignore[call-overload,unused-ignore]
             yield trim(reads, kit, xp)
             reads = coming.result()
-
-
-@numba.njit(nogil=True, cache=True)
-def low_complexity(codes: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """By the DUST score: pairs of equal triplets, over the number of triplets less one."""
-    out, seen = np.empty(len(firsts), np.bool_), np.empty(64, np.int64)
-    for item in range(len(firsts)):
-        seen[:] = 0
-        pairs = triplet = 0
-        for place in range(lengths[item]):
-            triplet = (triplet << 2 | codes[firsts[item] + place] & 3) & 63
-            if place >= 2:
-                pairs += seen[triplet]
-                seen[triplet] += 1
-        out[item] = pairs > DUST * (lengths[item] - 3)
-    return out

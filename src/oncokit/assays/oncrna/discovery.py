@@ -1,6 +1,5 @@
 """`oncokit oncrna library`: small RNAs that tumours hold and normal tissues do not."""
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.formats import PathLike
 from oncokit.io.outcome import define_outcome
 from oncokit.io.samplesheet import checksum, load_samples, with_checksums
+from oncokit.io.sources import several
 from oncokit.io.spelling import letters
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
@@ -45,7 +45,7 @@ def library(
     where: Mapping[str, object] | None = None,
     adapter: str | None = None,
     umi: int | None = None,
-    out: PathLike | None = None,
+    out: str | Path | None = None,
     force: bool = False,
     **compute: Unpack[ComputeOptions],
 ) -> Result:
@@ -64,8 +64,7 @@ def library(
     cohort, labels, _ = define_outcome(cohort, label, case, control)
     cohort, groups, tissue = _groups(cohort, labels, label, tissue)
     kind = kind_of(cohort)
-    single = isinstance(exclude, str | os.PathLike)
-    annotations = [Path(path).expanduser() for path in ([exclude] if single else exclude)]  # type: ignore[list-item,union-attr,arg-type]
+    annotations = [Path(path).expanduser() for path in several(exclude)]
     inputs = {str(path): checksum(path) for path in annotations}
     if wrong := [path for path in annotations if holds_sequences(path) != (kind == SEQUENCE)]:
         needed = (
@@ -84,7 +83,7 @@ def library(
     inputs |= {**cohort.inputs, **(sera.inputs if sera else {})}
     with start_run(
         "oncrna library", settings, inputs, repr(data),
-        resources=resources, out=out and Path(out), force=force,
+        resources=resources, out=out, force=force,
     ) as run:  # fmt: skip
         run.runner.require_paths([path for path, _ in files + serum_files])
         source = Sequences(run.runner, trimming) if kind == SEQUENCE else Loci(run.runner, files)

@@ -16,7 +16,8 @@ from oncokit.compute.site import Arrays, Site
 from oncokit.errors import DataError
 from oncokit.io import alignments as bam
 from oncokit.io.spelling import listed
-from oncokit.sequence.trimming import SHORTEST, low_complexity
+from oncokit.kernels.trimming import low_complexity
+from oncokit.sequence.trimming import SHORTEST
 
 LONGEST = 200  # bases in a locus, or spanned by a read
 _POSITION = (1 << 32) - 1
@@ -63,7 +64,7 @@ def count_loci(loci: pd.DataFrame, task: tuple[Path, str], site: Site) -> Arrays
         chromosomes = list(_header(path))
         for batch, rows, starts in _aligned(path, site.threads):
             spans = batch.span[rows]
-            reads += np.count_nonzero(batch.flag & _NOT_A_READ == 0)
+            reads += int(np.count_nonzero(batch.flag & _NOT_A_READ == 0))
             short = spans <= LONGEST
             lengths += np.bincount(np.minimum(spans[short], LENGTHS - 1), minlength=LENGTHS)
             middles.append((starts + spans // 2)[short & (spans >= SHORTEST)])
@@ -71,8 +72,8 @@ def count_loci(loci: pd.DataFrame, task: tuple[Path, str], site: Site) -> Arrays
     if len(loci) and 2 * len(np.unique(owners)) < len(loci):
         lacking = loci["chromosome"].drop(loci.index[owners]).unique()
         raise DataError(
-            f"Most of the library's loci are on {listed(lacking, 3)}, which {task[0]} lacks: it has "
-            f"{listed(chromosomes, 3)}. Align to the genome that the library was made on."
+            f"Most of the library's loci are on {listed(lacking, 3)}, which {task[0]} lacks: it "
+            f"has {listed(chromosomes, 3)}. Align to the genome that the library was made on."
         )
     ordered = np.sort(np.concatenate(middles))
     inside = np.searchsorted(ordered, ends) - np.searchsorted(ordered, starts)

@@ -1,4 +1,4 @@
-"""In how many samples each RNA occurs. Samples are read a few at a time, and only the tally is kept."""
+"""In how many samples each RNA occurs. Samples are read a few at a time, into one tally."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The poster's classifier as a fit step: a filter, and a bagged ensemble of logistic regressions."""
+"""The poster's classifier as a fit step: a filter, then bagged logistic regressions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -126,7 +126,7 @@ def profile(
     where: Mapping[str, object] | None = None,
     adapter: str | None = None,
     umi: int | None = None,
-    out: PathLike | None = None,
+    out: str | Path | None = None,
     force: bool = False,
     **compute: Unpack[ComputeOptions],
 ) -> Result:
@@ -153,7 +153,7 @@ def profile(
     data = np.frombuffer(text.encode(), np.uint8), [sha for _, sha in files_of(cohort)]
     with start_run(
         "oncrna profile", settings, inputs | dict(cohort.inputs), data,
-        resources=resources, out=out and Path(out), force=force,
+        resources=resources, out=out, force=force,
     ) as run:  # fmt: skip
         found = count(rnas, cohort, trimming, run.runner)
         var = pd.DataFrame({rnas.kind: rnas.targets}, index=rnas.names)

@@ -76,8 +76,8 @@ def read_library(path: Path) -> tuple[Library, list[str]]:
             )
         if lost := len(records) - len(usable):
             notes.append(
-                f"Left out {counted(lost, 'sequence')} of {path.name} with an unknown base or under "
-                f"{SHORTEST} nt, which no read could be counted for."
+                f"Left out {counted(lost, 'sequence')} of {path.name} with an unknown base or "
+                f"under {SHORTEST} nt, which no read could be counted for."
             )
     else:
         kind, loci = LOCUS, read_intervals(path)

@@ -21,7 +21,8 @@ from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.model import Model
 from oncokit.io.reads import open_reads
-from oncokit.io.samplesheet import load_samples, sample_files, sheet_of, with_checksums
+from oncokit.io.samplesheet import is_sheet, load_samples, sample_files, sheet_of, with_checksums
+from oncokit.io.sources import several
 from oncokit.io.spelling import listed
 from oncokit.io.table import dense, take_columns
 from oncokit.learn.predictors import probabilities
@@ -32,7 +33,6 @@ from oncokit.validate.provenance import fingerprint
 
 _REFUSE, _WARN = 0.5, 0.1  # shares of the model's weight that are missing
 _READS = re.compile(rb"(\xef\xbb\xbf)?\s*([>@]|BAM\x01)")
-_SHEET = re.compile(rb"(?is)\b(reads?|fastq)_?1?\b.*\n.*\.(fastq|fq|fasta|fa|bam|sam)\b")
 
 
 def predict(
@@ -66,7 +66,7 @@ def predict(
     if absent not in (None, "zero", "unmeasured"):
         raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
     labels = Labels(label, case, control, group, strata, seed, prevalence=prevalence, depth=depth)
-    items = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    items = several(inputs)
     reading: dict[str, Any] = {"id": id, "where": where}
     details, extra = model.details, {}
     if cohort := _sample_sheet(items, metadata, named=labels.columns, **reading):
@@ -125,24 +125,12 @@ def _head(item: Any) -> bytes:
 
 def _sample_sheet(items: list[Any], metadata: MetadataInputs, **options: Any) -> Cohort | None:
     """The samples, where the inputs are reads or list them."""
-
-    def lists_reads(item: Any) -> bool:
-        if isinstance(item, pd.DataFrame):
-            return "reads" in item and item["reads"].dtype.kind not in "iuf"
-        return _SHEET.search(head := _head(item)) is not None and not _READS.match(head)
-
-    more = (
-        []
-        if metadata is None
-        else list(metadata)
-        if isinstance(metadata, list | tuple)
-        else [metadata]
-    )
-    if items and all(map(lists_reads, items)):
+    more = several(metadata)
+    if items and all(map(is_sheet, items)):
         return load_samples([*items, *more], ["reads"], **options)
     if not any(_READS.match(_head(item)) for item in items):
         return None
-    if not any(map(lists_reads, more)):
+    if not any(map(is_sheet, more)):
         return load_samples([sheet_of(items, "reads"), *more], ["reads"], **options)
     cohort = load_samples(more, ["reads"], **options)  # the sheet names the files' samples
     own = [path.resolve() for path in sample_files(cohort, "reads") if path]
@@ -163,7 +151,8 @@ def score(model: Model, cohort: Cohort, reads: np.ndarray, absent: str | None) -
     counts[:, ~lacking] = dense(take_columns(table.values, places[~lacking]))
     weight = np.abs(arrays["coef"]) * arrays["spread"]
     weight = weight / (weight.sum() or 1)
-    warnings, notes = [], []
+    warnings: list[str] = []
+    notes: list[str] = []
     if lacking.any():
         share = weight[lacking].sum()
         lacks = (

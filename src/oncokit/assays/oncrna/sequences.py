@@ -9,9 +9,10 @@ from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.site import Arrays, Site
 from oncokit.io.reads import Reads, read_chunks
 from oncokit.kernels.mixture import pack
+from oncokit.kernels.trimming import low_complexity
 from oncokit.sequence.adapters import Trimming
 from oncokit.sequence.index import KeyIndex
-from oncokit.sequence.trimming import SHORTEST, low_complexity, read_inserts, word_keys
+from oncokit.sequence.trimming import SHORTEST, read_inserts, word_keys
 
 LENGTHS = 101  # of inserts, tallied from 0; the last holds all longer ones
 SHARED_WORD = 18  # bases in common that make an RNA a piece or an isoform of an annotated one
@@ -111,7 +112,7 @@ def _pieces(codes: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> Reads
 
 
 def annotated(candidates: Reads, path: Path, threads: int) -> np.ndarray:
-    """Which candidates lie within a sequence of this file, or share `SHARED_WORD` bases with one."""
+    """Which candidates lie within one of this file's sequences, or share `SHARED_WORD` bases."""
     sizes = np.minimum(candidates.lengths, SHARED_WORD)
     words = candidates.lengths - sizes + 1
     owners = np.repeat(np.arange(len(candidates)), words)

@@ -1,4 +1,4 @@
-"""Simulated tissues and sera, as reads and as counts, for the demo, the benchmarks and the tests."""
+"""Simulated tissues and sera, as reads and as counts, for the demo, benchmarks and tests."""
 
 import gzip
 from dataclasses import dataclass, replace

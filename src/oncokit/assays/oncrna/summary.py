@@ -10,7 +10,8 @@ from oncokit.assays.oncrna.procedure import SEEN_IN
 from oncokit.assays.oncrna.rnas import SEQUENCE, Library
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table as Counts
-from oncokit.sequence.trimming import DUST, SHORTEST
+from oncokit.kernels.trimming import DUST
+from oncokit.sequence.trimming import SHORTEST
 from oncokit.validate.depth import Amounts
 from oncokit.validate.study import Evaluation, Study
 
@@ -73,8 +74,8 @@ def library_sections(
         else "Reads that overlap on one strand were merged into loci of at most 200 nt."
     )
     methods = (
-        f"{made} Reads under {SHORTEST} nt or with a DUST score above {DUST:g} were left out. An RNA "
-        "was present in a sample that held one read of it. Those present in at most "
+        f"{made} Reads under {SHORTEST} nt or with a DUST score above {DUST:g} were left out. An "
+        "RNA was present in a sample that held one read of it. Those present in at most "
         f"{shares['max_normal']:.0%} of the normals of every tissue and at least "
         f"{shares['min_tumour']:.0%} of a cancer's tumours were tested against all normals by a "
         "one-sided Fisher test, with the Benjamini-Hochberg correction within each cancer, over "
@@ -90,11 +91,11 @@ def library_sections(
 
 
 def profile_opening(counts: Counts, quality: pd.DataFrame) -> str:
-    detected = np.count_nonzero(np.bincount(counts.values.indices, counts.values.data > 0))  # type: ignore[union-attr]
+    detected = np.count_nonzero((counts.values > 0).sum(axis=0))
     return (
         f"Counted {counted(len(quality), 'sample')} at a median depth of "
-        f"{quality['depth'].median():,.0f} against {counted(len(counts.features), 'RNA')}, of which "
-        f"{detected:,} were detected. The counts are in counts.h5ad."
+        f"{quality['depth'].median():,.0f} against {counted(len(counts.features), 'RNA')}, of "
+        f"which {detected:,} were detected. The counts are in counts.h5ad."
     )
 
 
@@ -175,9 +176,10 @@ def training_sections(
         tables["content"]["content_cpm"].to_numpy(), study.design.labels, study.classes
     )
     content = (
-        f"The summed counts per million of the {sizes['frequent']:,} RNAs seen in over {SEEN_IN:.0%} "
-        "of all samples, with medians and quartiles. One-sided Mann-Whitney test of more in "
-        f"{study.classes[1]}{f', on the means by {study.group}' if study.group else ''}: p = {p:.2g}."
+        f"The summed counts per million of the {sizes['frequent']:,} RNAs seen in over "
+        f"{SEEN_IN:.0%} of all samples, with medians and quartiles. One-sided Mann-Whitney test of "
+        f"more in {study.classes[1]}{f', on the means by {study.group}' if study.group else ''}: "
+        f"p = {p:.2g}."
     )
     counts = {
         "In the table": f"{sizes['library']:,}",
@@ -201,9 +203,10 @@ def training_sections(
     method = (
         f"Counts were divided by {'sequencing depth' if settings['depth'] else 'their total'} and "
         "taken as log(1 + counts per million). Within each training fold, RNAs seen in over "
-        f"{SEEN_IN:.0%} of samples with an odds ratio of detection above 1, or in every sample, were kept and "
-        f"standardised, and {settings['members']:,} L2 logistic regressions (C = {settings['c']:g}) "
-        "were fitted to stratified bootstrap draws. The score is the mean of their log odds."
+        f"{SEEN_IN:.0%} of samples with an odds ratio of detection above 1, or in every sample, "
+        f"were kept and standardised, and {settings['members']:,} L2 logistic regressions "
+        f"(C = {settings['c']:g}) were fitted to stratified bootstrap draws. "
+        "The score is the mean of their log odds."
     )
     first, *rest = validation_sections(study, evaluation, crossed=True)
     own = Section("oncRNA content", blocks)

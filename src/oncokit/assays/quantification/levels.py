@@ -46,7 +46,8 @@ def by_function(activities: Level, pairs: Sequence[tuple[int, str]]) -> Level:
 
 
 def by_rank(
-    reads: Level, lengths: np.ndarray, fragments: Sequence[np.ndarray], taxonomy: Taxonomy, path: Path
+    reads: Level, lengths: np.ndarray, fragments: Sequence[np.ndarray],
+    taxonomy: Taxonomy, path: Path,
 ) -> dict[str, Level]:  # fmt: skip
     """A genome's activity is its reads over its whole length, contigs that drew no read included.
 

@@ -19,6 +19,7 @@ from oncokit.compute.site import Arrays
 from oncokit.errors import DataError, UsageError
 from oncokit.io.formats import PathLike
 from oncokit.io.samplesheet import checksum, load_samples, sample_files, sheet_of, with_checksums
+from oncokit.io.sources import several
 from oncokit.io.spelling import counted, listed, repeated
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
@@ -33,7 +34,7 @@ def quantify(
     taxonomy: PathLike | None = None,
     functions: PathLike | None = None,
     divergence: float = DIVERGENCE,
-    out: PathLike | None = None,
+    out: str | Path | None = None,
     force: bool = False,
     **compute: Unpack[ComputeOptions],
 ) -> Result:
@@ -45,7 +46,8 @@ def quantify(
     resources = Resources(**compute)
     if not 0 <= divergence <= 1:
         raise UsageError(f"--divergence takes 0 to 1, not {divergence}.")
-    given = [alignments] if isinstance(alignments, str | os.PathLike) else list(alignments)
+    if not (given := several(alignments)):
+        raise UsageError("Give at least one BAM file.")
     if absent := [path for path in given if not Path(path).expanduser().is_file()]:
         raise DataError(f"There is no file {listed(absent)}. Give BAM or SAM files.")
     maps = {
@@ -61,7 +63,7 @@ def quantify(
     data = cohort.samples, [digest for _, digest in tasks], list(inputs.values())
     with start_run(
         "quantify", settings, {**cohort.inputs, **inputs}, data,
-        resources=resources, out=out and Path(out), force=force,
+        resources=resources, out=out, force=force,
     ) as run:  # fmt: skip
         run.runner.require_paths(paths)
         found = run.runner.map("Quantifying", quantify_file, divergence, tasks, needs=_NEEDS)
@@ -94,7 +96,7 @@ def _sheet(paths: Sequence[PathLike]) -> pd.DataFrame:
     """Samples are named after their files, or where all files have one name, their folders."""
     if len(paths) > 1 and len({Path(path).name for path in paths}) == 1:
         folders = [Path(path).absolute().parent.name for path in paths]
-        return pd.DataFrame({"sample": folders, "bam": list(map(os.fspath, paths))})
+        return pd.DataFrame({"sample": folders, "bam": [os.fspath(path) for path in paths]})
     return sheet_of(paths, "bam")
 
 

@@ -75,7 +75,7 @@ def estimate(
 
 
 def effective_lengths(lengths: np.ndarray, fragments: np.ndarray) -> np.ndarray:
-    """The places at which a fragment can start: less the mean of the fragments that fit, plus one."""
+    """Where a fragment can start: the length, less the mean fragment that fits, plus one."""
     fragments = np.append(fragments, 0)
     longest = np.minimum(lengths, len(fragments) - 1)
     fitting = np.cumsum(fragments)[longest]

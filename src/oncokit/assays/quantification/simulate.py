@@ -34,7 +34,8 @@ class Community:
 
     @classmethod
     def of(
-        cls, species: int = 8, strains: int = 3, contigs: int = 4, apart: float = 0.01, seed: int = 0
+        cls, species: int = 8, strains: int = 3, contigs: int = 4, apart: float = 0.01,
+        seed: int = 0,
     ) -> "Community":  # fmt: skip
         """Strains of one species differ at about `apart` of their bases."""
         rng = np.random.default_rng([seed, 0])
@@ -153,7 +154,8 @@ def record_bytes(
         ("<i4", start.ravel() + np.where(reverse, -1, 1) * (FRAGMENT - length)),
         ("<i4", np.where(reverse, -FRAGMENT, FRAGMENT)),
         ("(9,)u1", 48 + read[:, None] // 10 ** np.arange(8, -1, -1) % 10), ("u1", 0),
-        ("<u4", length << 4), (f"({nibbles.shape[1] // 2},)u1", nibbles[:, ::2] << 4 | nibbles[:, 1::2]),
+        ("<u4", length << 4),
+        (f"({nibbles.shape[1] // 2},)u1", nibbles[:, ::2] << 4 | nibbles[:, 1::2]),
         (f"({length},)u1", qualities), ("S3", b"NMC"), ("u1", edits),
     ]  # fmt: skip
     records = np.zeros(count, [("", kind) for kind, _ in fields])

@@ -48,8 +48,8 @@ def opening(quality: pd.DataFrame, tables: Mapping[str, Level]) -> str:
     shared = quality["multi_mapped_share"] @ reads / reads.sum()
     return (
         f"Shared {counted(reads.sum(), 'aligned read')} of {counted(len(quality), 'sample')} out "
-        f"among {counted(len(tables['references'].names), 'reference')}; {shared:.0%} of them align "
-        f"to more than one. Tables: {', '.join(f'{name}.tsv' for name in tables)}."
+        f"among {counted(len(tables['references'].names), 'reference')}; {shared:.0%} of them "
+        f"align to more than one. Tables: {', '.join(f'{name}.tsv' for name in tables)}."
     )
 
 
@@ -95,8 +95,8 @@ def sections(
         "expectation-maximisation, accelerated by SQUAREM, with each reference's effective length "
         "(its length less the mean fragment, plus one). "
         + (
-            f"Where a read's best reference differed from its reads by under {divergence:.1%}, each "
-            f"further edit made another alignment {1 / PER_EDIT:.0f} times less likely. "
+            f"Where a read's best reference differed from its reads by under {divergence:.1%}, "
+            f"each further edit made another alignment {1 / PER_EDIT:.0f} times less likely. "
         )
         * (divergence > 0)
         + "Activity is reads per base of effective length, scaled to sum to one."
