@@ -73,5 +73,8 @@ def run() -> None:
     # Imports make millions of objects that never die; looking through them is time lost.
     gc.set_threshold(200_000, 20, 100)
     status = main()
+    if status:  # tasks still running on threads could take minutes, and nothing awaits them
+        sys.stdout.flush()
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

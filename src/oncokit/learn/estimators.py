@@ -31,7 +31,8 @@ def _matrix(estimator: Any, x: Any, *, reset: bool, **checks: Any) -> Array:
     if not (hasattr(x, "to_cupy") or on_gpu(x)):
         return validate_data(estimator, x, reset=reset, dtype=np.float64, **checks)
     values = x.to_cupy() if hasattr(x, "to_cupy") else x
-    if values.ndim != 2 or not namespace(values).isfinite(values).all():
+    xp, gaps = namespace(values), checks.get("ensure_all_finite") == "allow-nan"
+    if values.ndim != 2 or (xp.isinf(values) if gaps else ~xp.isfinite(values)).any():
         raise DataError("X must have samples in rows, features in columns and finite values")
     # scikit-learn keeps the names and the width; an empty host frame shows it both.
     outline = pd.DataFrame(columns=list(getattr(x, "columns", range(values.shape[1]))))
@@ -39,15 +40,19 @@ def _matrix(estimator: Any, x: Any, *, reset: bool, **checks: Any) -> Array:
     return values.astype(np.float64, copy=False)
 
 
-def _binary(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The two classes, and each sample's index among them, on the host."""
+def _classes(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, and each sample's index among them, on the host."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None")
     y = column_or_1d(y.to_numpy() if hasattr(y, "to_cupy") else to_host(y), warn=True)
     check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
     if len(y) != samples:
         raise DataError(f"X has {samples} samples and y has {len(y)}")
+    return np.unique(y, return_inverse=True)
+
+
+def _binary(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = _classes(y, samples)
     if len(classes) != 2:
         found = f"{len(classes)} class{'es' * (len(classes) > 1)}"
         raise DataError(f"Only binary classification is supported. y has {found}.")

@@ -35,6 +35,20 @@ class GroupBootstrap:
         ordered = np.asarray(values[order], dtype=np.float64)
         return ordered if len(starts) == len(order) else np.add.reduceat(ordered, starts)
 
+    def passed(
+        self, scores: np.ndarray, cuts: np.ndarray, among: np.ndarray
+    ) -> tuple["GroupBootstrap", np.ndarray]:
+        """How many of each group's samples under a mask score above each cut, (groups, cuts).
+
+        scores: (repeats, samples), averaged over; cuts ascend. Also returns the bootstrap whose
+        samples are the groups.
+        """
+        codes, groups = np.unique(self.groups, return_inverse=True)
+        cells = groups[among] * (len(cuts) + 1) + np.searchsorted(cuts, scores[:, among])
+        counts = np.bincount(cells.ravel(), minlength=len(codes) * (len(cuts) + 1))
+        above = counts.reshape(len(codes), -1)[:, :0:-1].cumsum(axis=1)[:, ::-1] / len(scores)
+        return GroupBootstrap(codes, self.seed, self.draws), above
+
     def totals(self, *values: np.ndarray) -> list[np.ndarray]:
         """Weighted sums of each (samples, columns) array, as (draws, columns)."""
         sums = self.by_group(np.hstack(values))

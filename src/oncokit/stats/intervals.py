@@ -21,8 +21,9 @@ def proportions(hits: np.ndarray, among: np.ndarray, bootstrap: GroupBootstrap) 
     """Value, lower and upper limit, (3, columns), of the mean of `hits` under each mask.
 
     hits: (samples, columns), each sample's share of successes over repeats; among: masks,
-    (samples, columns) or (samples, 1). Clopper-Pearson serves where no group has two samples
-    under the mask, and the group bootstrap elsewhere. An empty mask gives NaN.
+    (samples, columns) or (samples, 1), or counts where a row stands for several. Clopper-Pearson
+    serves where no group has two samples under the mask, and the group bootstrap elsewhere. An
+    empty mask gives NaN.
     """
     hits = hits * among
     found, trials = hits.sum(axis=0), among.sum(axis=0)

@@ -101,10 +101,10 @@ def _resampled_curves(
     cuts = np.unique(scores)
     if len(cuts) > _BAND_CUTS:
         cuts = np.quantile(scores, np.linspace(0, 1, _BAND_CUTS), method="nearest")
-    cuts = np.append(cuts, np.inf)[::-1]
-    above = (scores[..., None] >= cuts).mean(axis=0)  # (samples, cuts)
+    cuts = np.append(np.nextafter(cuts.astype(np.float64), -np.inf), np.inf)
     classes = labels[:, None] == np.arange(2)
-    false, true = bootstrap.totals(above * classes[:, :1], above * classes[:, 1:])
+    (groups, controls), (_, cases) = (bootstrap.passed(scores, cuts, mask) for mask in classes.T)
+    false, true = groups.totals(controls[:, ::-1], cases[:, ::-1])
     phantom = share * bootstrap.phantom(classes)
     control, case = phantom[:, :1], phantom[::-1, 1:]  # reversed, to make the two independent
     controls, cases = false[:, -1:] + control, true[:, -1:] + case

@@ -102,14 +102,14 @@ def threshold_curves(predictions: Predictions, *, seed: int) -> dict[str, Band]:
     """`sensitivity` and `specificity` against the threshold, each where its class has samples."""
     bootstrap = bootstrap_for(predictions, seed)
     x = np.union1d(np.arange(201) / 200, [predictions.threshold])
-    above = (predictions.scores[..., None] > x).mean(axis=0)
-    cases = predictions.labels[:, None] == 1
-    curves = {"sensitivity": (above, cases), "specificity": (1 - above, ~cases)}
-    return {
-        name: Band(x, *proportions(hits, among, bootstrap))
-        for name, (hits, among) in curves.items()
-        if among.any()
-    }
+    curves = {}
+    for name, label in (("sensitivity", 1), ("specificity", 0)):
+        if (among := predictions.labels == label).any():
+            groups, above = bootstrap.passed(predictions.scores, x, among)
+            sizes = bootstrap.by_group(among[:, None])
+            share = above / np.maximum(sizes, 1)
+            curves[name] = Band(x, *proportions(share if label else 1 - share, sizes, groups))
+    return curves
 
 
 def roc(predictions: Predictions, *, seed: int) -> Band | None:
