@@ -23,8 +23,8 @@ def _entropy(counts: Array, size: int, nlogn: Array) -> tuple[Scalar, Scalar]:
 
 @device_function
 def _cut(
-    values: Array, labels: Array, low: int, high: int, left: Array, right: Array, nlogn: Array
-) -> int:
+    values: Array, labels: Array, low: Scalar, high: Scalar, left: Array, right: Array, nlogn: Array
+) -> Scalar:
     """Where the purest cut of a run falls; `high` if it does not repay its description length."""
     size = high - low
     for label in range(len(left)):

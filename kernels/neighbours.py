@@ -12,7 +12,7 @@ BLOCK = 128  # donors whose least distance is remembered, so that finding the ne
 
 
 @device_function
-def _least_bits(values: Array, low: int, high: int) -> Scalar:
+def _least_bits(values: Array, low: Scalar, high: Scalar) -> Scalar:
     """Positive floats sort as their bits do, and an integer minimum vectorises."""
     lowest = GONE_BITS
     for t in across(low, high):
@@ -21,7 +21,7 @@ def _least_bits(values: Array, low: int, high: int) -> Scalar:
 
 
 @device_function
-def _place(values: Array, low: int, high: int) -> int:
+def _place(values: Array, low: Scalar, high: Scalar) -> Scalar:
     """Where the first of a run's least values is."""
     lowest, first = _least_bits(values, low, high), GONE_BITS
     for t in across(low, high):
@@ -31,7 +31,7 @@ def _place(values: Array, low: int, high: int) -> int:
 
 
 @device_function
-def _refresh(distance: Array, lows: Array, block: int) -> None:
+def _refresh(distance: Array, lows: Array, block: Scalar) -> None:
     place = _place(distance, block * BLOCK, min(block * BLOCK + BLOCK, int64(len(distance))))
     if lane() == 0:
         lows[block] = distance[place]

@@ -172,6 +172,18 @@ def test_the_command_with_a_panel_and_other_models(cli, tmp_path):
     assert cli(*words.split())[0] == 0 and (tmp_path / "run/predictions.tsv").read_bytes() == before
 
 
+def test_a_class_that_one_site_holds_does_not_spoil_the_calibration():
+    sites = np.where(COHORT.metadata["patient"].str[-1].astype(int) % 2, "a", "b")
+    alone = COHORT.metadata["cancer_type"] == "LGG"
+    metadata = COHORT.metadata.assign(site=np.where(alone, "c", sites))
+    result = run(metadata=metadata, cv="by:site", tree="none")
+    found = result.classes.set_index("class")["sensitivity"]
+    assert found["LGG"] == 0 and found["KIRP"] > 0.8
+    later = simulate(8, 120, cancers=("ESCA", "STAD", "KIRP", "LGG"), effect=1.5, cohort=1)
+    calls = oncokit.predict(result, later.counts.iloc[24:32]).predictions["predicted"]
+    assert (calls == "LGG").mean() > 0.8
+
+
 def test_two_classes_have_an_auc_and_a_named_case():
     two = {"label": "tissue", "normal": None, "specificity": 0.8}
     usual, turned = run(**two), run(**two, case="normal")

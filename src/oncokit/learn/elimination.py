@@ -55,7 +55,7 @@ class Ranker:
         while True:
             places = np.flatnonzero(near)
             rows = xp.asarray(places)
-            options = self.options | ({"threads": 1} if len(places) < _THREADED else {})
+            options = self.options if len(places) > _THREADED else {**self.options, "threads": 1}
             found = Solver(x[rows], linear=True, **options).solve(
                 np.searchsorted(places, self.spans), np.ones((1, len(places))), [1.0], [self.c],
                 TUNING_TOLERANCE, self.alphas[:, rows],

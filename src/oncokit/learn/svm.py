@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
 from oncokit.errors import DataError, UsageError
 from oncokit.learn.svm_calibration import calibrate, couple
 from oncokit.learn.svm_solver import Solver
@@ -15,6 +15,7 @@ from oncokit.learn.svm_solver import needs as needs
 
 TUNING_TOLERANCE = 1e-3  # libsvm's default
 FINAL_TOLERANCE = 1e-5  # at which devices and engines agree on probabilities
+_USUAL_SLOPE = 3.0
 _BLOCK = 1 << 22  # values that the predictor holds at once
 
 
@@ -168,6 +169,15 @@ class SortedSet:
         return rows.astype(np.float32, copy=False)
 
 
+class HeldOut(NamedTuple):
+    """margins: (settings, opposing class, test samples). A test is `fair` if its inner fold was
+    trained on the sample's class and another."""
+
+    margins: Array
+    labels: np.ndarray
+    fair: np.ndarray
+
+
 class _Training:
     """One matrix, with its distances."""
 
@@ -183,35 +193,30 @@ class _Training:
             raise DataError("An SVM's features must be finite, and of a size that float32 holds.")
         scale = 1 / variance if grid.relative and variance > 0 else 1.0
         self.gammas = [gamma * scale for gamma in grid.gamma]
+        if not on_gpu(x):
+            options = {**options, "memory": min(options["memory"] or np.inf, most_memory(labels))}
         self.solver = Solver(centred, **options)
         self.weights = np.ones(len(x), np.float32)  # rows that a split added count once
         if weights is not None:
             self.weights[: len(weights)] = weights
         self.unconverged: Any = 0
 
-    def held_out(self, splits: Sequence[Split], level: int) -> list[tuple[Array, np.ndarray]]:
-        """Each split's margins (settings, opposing class, test samples) and their labels."""
+    def held_out(self, splits: Sequence[Split], level: int) -> list[HeldOut]:
         rows, xp = self.rows, namespace(self.x)
+        spans, labels = rows.spans[level], rows.labels[level]
         columns = np.zeros((len(splits), len(self.x)), np.float32)
         for column, split in zip(columns, splits, strict=True):
             column[rows.place[split.train]] = self.weights[split.train]
-        found = self.solver.solve(
-            rows.spans[level], columns, self.gammas, self.grid.c, TUNING_TOLERANCE
-        )
+        found = self.solver.solve(spans, columns, self.gammas, self.grid.c, TUNING_TOLERANCE)
         self.unconverged += found.unconverged.sum()
-        tests = [rows.place[split.test] for split in splits]
-        shape = (len(self.gammas) * len(self.grid.c), len(rows.spans[level]))
-        return [
-            (
-                xp.take(found.margins[:, i], xp.asarray(test), axis=3).reshape(*shape, len(test)),
-                rows.labels[level, test],
-            )
-            for i, test in enumerate(tests)
-        ]
-
-    def present(self, level: int) -> np.ndarray:
-        rows = self.rows
-        return np.bincount(rows.labels[level], self.weights[rows.order], len(rows.spans[level])) > 0
+        parts = []
+        for index, split in enumerate(splits):
+            test, taught = rows.place[split.test], np.unique(labels[columns[index] > 0])
+            margins = xp.take(found.margins[:, index], xp.asarray(test), axis=3)
+            shape = len(self.gammas) * len(self.grid.c), len(spans), len(test)
+            fair = np.isin(labels[test], taught) & (len(taught) > 1)
+            parts.append(HeldOut(margins.reshape(shape), labels[test], fair))
+        return parts
 
     def fit(self, level: int, setting: int, **tuning: Any) -> Svm:
         rows, xp = self.rows, namespace(self.x)
@@ -230,25 +235,41 @@ class _Training:
         )  # fmt: skip
 
 
-def _choose(
-    parts: Sequence[tuple[Array, np.ndarray]], present: np.ndarray, grid: Grid
-) -> tuple[int, dict[str, Any]]:
-    """The setting with the least held-out loss, and its calibration."""
-    xp = namespace(parts[0][0])
-    margins = xp.concatenate([margins for margins, _ in parts], axis=2)
-    labels = np.concatenate([labels for _, labels in parts])
-    rivals = xp.asarray(present[:, None] & (np.arange(len(present))[:, None] != labels))
-    accuracies = to_host(((margins > 0) | ~rivals).all(axis=1).mean(axis=1))
-    fitted = calibrate(margins, labels, present)
-    best = int(np.flatnonzero(fitted.loss <= fitted.loss.min() + 1e-4)[0])
-    slope, offsets, held_out = float(fitted.slope[best]), fitted.offsets[best], None
-    if len(present) == 2:
-        decisions = to_host(margins[best].sum(axis=0)) * (2.0 * labels - 1)
-        pairs = decisions[:, None, None] * np.array([[0, -1], [1, 0]])
-        held_out = couple(pairs, slope, offsets, present)
+def _choose(parts: Sequence[HeldOut], classes: int, grid: Grid) -> tuple[int, dict[str, Any]]:
+    """The setting with the least held-out loss, and its calibration.
+
+    Where the inner folds can judge nothing, it is the middle of the grid, uncalibrated.
+    """
     shape = len(grid.gamma), len(grid.c)
-    scores = {"losses": fitted.loss.reshape(shape), "accuracies": accuracies.reshape(shape)}
-    return best, {"slope": slope, "offsets": offsets, "held_out": held_out, **scores}
+    best = shape[0] // 2 * shape[1] + shape[1] // 2
+    found: dict[str, Any] = {"slope": _USUAL_SLOPE, "offsets": np.zeros(classes)}
+    if not parts:
+        return best, found
+    xp = namespace(parts[0].margins)
+    everyone = xp.concatenate([part.margins for part in parts], axis=2)
+    truth = np.concatenate([part.labels for part in parts])
+    fair = np.flatnonzero(np.concatenate([part.fair for part in parts]))
+    labels = truth[fair]
+    judged = np.bincount(labels, minlength=classes) > 0  # any other class keeps an offset of zero
+    if judged.sum() > 1:
+        margins = xp.take(everyone, xp.asarray(fair), axis=2)
+        fitted = calibrate(margins, labels, judged)
+        best = int(np.flatnonzero(fitted.loss <= fitted.loss.min() + 1e-4)[0])
+        rivals = xp.asarray(judged[:, None] & (np.arange(classes)[:, None] != labels))
+        accuracies = to_host(((margins > 0) | ~rivals).all(axis=1).mean(axis=1))
+        found = {"slope": float(fitted.slope[best]), "offsets": fitted.offsets[best]}
+        found |= {"losses": fitted.loss.reshape(shape), "accuracies": accuracies.reshape(shape)}
+    if classes == 2:
+        decisions = to_host(everyone[best].sum(axis=0)) * (2.0 * truth - 1)
+        pairs = decisions[:, None, None] * np.array([[0, -1], [1, 0]])
+        found["held_out"] = couple(pairs, found["slope"], found["offsets"], np.ones(2, bool))
+    return best, found
+
+
+def most_memory(labels: np.ndarray) -> int:
+    """The bytes worth taking for labels (levels, samples): past 2 GB, what the largest pair needs."""
+    pair = max(int(np.sort(np.bincount(level))[-2:].sum()) for level in labels)
+    return max(2 << 30, needs(pair))
 
 
 def fit_svms(
@@ -262,9 +283,7 @@ def fit_svms(
     """
     grid, levels = grid or Grid(), range(len(labels))
     options = {"engine": engine, "threads": threads, "memory": memory}
-    if not splits and len(grid.c) * len(grid.gamma) > 1:
-        raise UsageError("Choosing among several values of C or gamma needs inner folds.")
-    parts: list[list[tuple[Array, np.ndarray]]] = [[] for _ in levels]
+    parts: list[list[HeldOut]] = [[] for _ in levels]
     separate = any(split.x is not None for split in splits)
     unconverged = 0
     for split in splits if separate else ():
@@ -278,12 +297,9 @@ def fit_svms(
     fitted = []
     for level in levels:
         training.unconverged, unconverged = unconverged, 0
-        present = training.present(level)
         if not separate and splits:
             parts[level] = training.held_out(splits, level)
-        setting, tuning = 0, {"slope": 1.0, "offsets": np.zeros(classes[level])}
-        if splits:
-            setting, tuning = _choose(parts[level], present, grid)
+        setting, tuning = _choose(parts[level], classes[level], grid)
         fitted.append(training.fit(level, setting, **tuning))
     return fitted
 
@@ -296,7 +312,7 @@ def fit_svm(
 
     x: (samples, features), already scaled; labels: codes from 0, on the host. The options are
     `grid`, `weights` (each sample's multiple of C), `engine`, `threads` and `memory` (bytes).
-    With no splits the grid must be one setting, and probabilities are not calibrated.
+    With no splits the middle of the grid is used, and probabilities are not calibrated.
     """
     labels = np.asarray(labels, np.int64)
     count = classes or max(int(labels.max()) + 1, 2)

@@ -95,11 +95,16 @@ def diagnose(
     cohort = replace(cohort, tables=(table,)).with_notes(*dropped)
     chosen, notes = choose_tree(tree, classes)
     study = Study.of(cohort, labels, classes, protocol)
-    _check_classes(study, label)
+    _check_classes(study, label, compare)
     expression, partitions = Expression(log_rpm(table), zeros), chosen.partitions(classes)
     notes += _filter_notes(table, expression.values, labels, select)
     reading = {"features": as_values(features), "where": where}
-    settings = {"label": label, "normal": pooled, "levels": list(partitions), "select": select}
+    settings: dict[str, Any] = {
+        "label": label,
+        "normal": pooled,
+        "levels": list(partitions),
+        "select": select,
+    }
     settings |= {"compare": compare, "zeros": zeros, "c": grid.c, "gamma": grid.gamma}
     settings |= reading | study.settings | {"engine": engine}
     data = repr((table.features, chosen.paths)), expression.token, study.identity
@@ -162,7 +167,7 @@ def _classes(
     return cohort, np.argsort(order)[codes], tuple(names[index] for index in order)
 
 
-def _check_classes(study: Study, label: str) -> None:
+def _check_classes(study: Study, label: str, compare: bool) -> None:
     classes, samples = study.classes, len(study.cohort.samples)
     if not 1 < len(classes) <= MOST_CLASSES:
         raise DataError(
@@ -180,6 +185,10 @@ def _check_classes(study: Study, label: str) -> None:
             f"{listed(rare)} {'has' if len(rare) == 1 else 'have'} fewer. Add samples, or leave "
             "the class out with --where."
         )
+    if compare and min(len(study.design.fold(i).train) for i in range(study.design.folds)) <= len(
+        classes
+    ):
+        raise DataError("--compare needs more training samples than classes. Use more folds.")
 
 
 def _filter_notes(

@@ -46,7 +46,7 @@ class Findings:
         return scatter(self.evaluation.job.design, np.concatenate(folds))
 
     def _replaced(self, **fields: Any) -> Predictions:
-        plain = {"threshold": 0.5, "thresholds": None, "specificity": None}
+        plain: dict[str, Any] = {"threshold": 0.5, "thresholds": None, "specificity": None}
         return replace(self.evaluation.predictions, **plain | fields)
 
     def _called(self, calls: np.ndarray) -> Predictions:
@@ -100,8 +100,9 @@ class Findings:
         grid, rows = self.method.grid, []
         chosen = np.stack([fold["settings"] for fold in self.evaluation.summaries], axis=1)
         for index, level in enumerate(self.partitions):
-            for (g, c), loss in np.ndenumerate(self.final[f"losses {index}"]):
-                setting = grid.c[c], grid.gamma[g]
+            losses = self.final[f"losses {index}"]  # none, if inner folds could judge nothing
+            for g, c in np.ndindex(len(grid.gamma), len(grid.c)):
+                setting, loss = (grid.c[c], grid.gamma[g]), losses[g, c] if losses.size else np.nan
                 share = (chosen[index] == setting).all(axis=1).mean()
                 in_model = (self.final["settings"][index] == setting).all()
                 rows.append((level, *setting, loss, share, in_model))

@@ -62,7 +62,7 @@ def predict(
         named=[*labels.columns, *pooled], rename=feature_map,
         known_features=spellings(model.details["table"]),
     )  # fmt: skip
-    settings = {"scale": scale, "absent": absent, "standardise": standardise}
+    settings: dict[str, object] = {"scale": scale, "absent": absent, "standardise": standardise}
     found = diagnoser.score(only_table(cohort), scale=scale, absent=absent, standardise=standardise)
     lineages: list[tuple[str, ...]] = [()] * len(cohort.samples)
     names = Tree(**model.details["tree"]).levels
@@ -178,7 +178,8 @@ def _columns(found: Diagnoses) -> dict[str, np.ndarray]:
     for index, (level, shares) in enumerate(reversed(found.probabilities.items())):
         suffix = f"_{slug(level)}" if index else ""
         calls = np.array(found.classes[level], object)[shares.argmax(axis=1)]
-        columns[f"predicted{suffix}"] = np.where(found.unlike, None, calls)  # type: ignore[call-overload]
+        calls[found.unlike] = None
+        columns[f"predicted{suffix}"] = calls
         # With two classes, the probability is the case's.
         chance = shares[:, 1] if shares.shape[1] == 2 and not index else shares.max(axis=1)
         columns[f"probability{suffix}"] = np.where(found.unlike, np.nan, chance)
@@ -188,7 +189,7 @@ def _columns(found: Diagnoses) -> dict[str, np.ndarray]:
 def _likeliest(samples: Sequence[str], found: Diagnoses) -> pd.DataFrame:
     rows = [
         (samples[index], level, rank + 1, name, probability)
-        for index in np.flatnonzero(~found.unlike)
+        for index in np.flatnonzero(~found.unlike).tolist()
         for level, calls in found.likeliest(index, _TOP).items()
         for rank, (name, probability) in enumerate(calls)
     ]

@@ -13,7 +13,7 @@ from oncokit.compute.digest import digest
 from oncokit.compute.site import Arrays, Site
 from oncokit.learn.distances import spread
 from oncokit.learn.elimination import shrinking_panels
-from oncokit.learn.svm import Grid, Svm, fit_svm, fit_svms, inner_splits, needs
+from oncokit.learn.svm import Grid, Svm, fit_svm, fit_svms, inner_splits, most_memory, needs
 from oncokit.validate.loop import FoldResult, Job, Plan, Procedure
 from oncokit.validate.splits import Design, Fold
 
@@ -80,7 +80,7 @@ class Diagnosis(Procedure):
             each = needs(samples, len(self.grid.gamma)) + rest
             folds = min(max((24 << 30) // each, 1), _STREAMS)
             return Plan(folds, 1, folds * each)
-        return Plan(needs=needs(samples) + rest)
+        return Plan(needs=min(needs(samples), most_memory(self.parents[:, design.labels])) + rest)
 
     def fit(
         self, folds: Sequence[Fold], site: Site, tallies: Sequence[Arrays] | None = None
@@ -90,7 +90,7 @@ class Diagnosis(Procedure):
         return _together(lambda fold: self.train(fold, site, memory).result, folds, site)
 
     def train(self, fold: Fold, site: Site, memory: int) -> Fitted:
-        options = {"engine": self.engine, "threads": site.threads, "memory": memory}
+        options: dict[str, Any] = {"engine": self.engine, "threads": site.threads, "memory": memory}
         preparation, x, held_out = self.expression.prepared(fold, site)
         splits, panel = inner_splits(fold, INNER_FOLDS), np.arange(x.shape[1])
         if self.select:
@@ -99,6 +99,7 @@ class Diagnosis(Procedure):
             splits = [
                 replace(split, x=columns(x, self._panel(x, fold.labels, split.train, options)))
                 for split in splits
+                if len(np.unique(fold.labels[split.train])) > 1
             ]
         svms = fit_svms(
             columns(x, panel), self.parents[:, fold.labels], splits,
@@ -130,7 +131,7 @@ def _calls_by_size(
     options: dict[str, Any],
 ) -> Iterator[np.ndarray]:  # fmt: skip
     """Each panel's held-out calls, with the settings and calibration of the chosen one."""
-    grid, found = Grid(*([value] for value in tuned.setting)), {}
+    grid, found = Grid(tuned.setting[:1], tuned.setting[1:]), {}
     for panel in panels:
         if len(panel) not in found:  # they are nested
             svm = fit_svm(

@@ -57,8 +57,8 @@ def levels_section(
     for level, predictions in levels.items():
         suffix = f"_{slug(level)}" * (level in above)
         found = (metrics.get(name + suffix) for name in ("accuracy", "kappa"))
-        counts = len(predictions.classes), len(predictions.samples)
-        rows.append((level.capitalize(), *counts, *(value and f"{value:.3f}" for value in found)))
+        sizes = len(predictions.classes), len(predictions.samples)
+        rows.append((level.capitalize(), *sizes, *(value and f"{value:.3f}" for value in found)))
     overall = pd.DataFrame(rows, columns=["Level", "Classes", "Samples", "Accuracy", "Kappa"])
     shown = classes[classes["level"].isin(above)]
     each = pd.DataFrame(
@@ -92,7 +92,9 @@ def _sensitivity_figure(classes: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(cv.FULL if len(parts) > 1 else cv.HALF, tallest + 0.55))
     lowest = min(np.floor(known["sensitivity_low"].min() * 10) / 10, 0.9)
     for side, part in enumerate(parts):
-        names, headings, places = [], [], []
+        names: list[str] = []
+        places: list[int] = []
+        headings = []
         for level, members in part.groupby("level", sort=False):
             headings.append(len(names))
             places += range(len(names) + 1, len(names) + 1 + len(members))
@@ -190,7 +192,7 @@ def _tuning_section(tuning: pd.DataFrame) -> Section:
             row.level.capitalize(),
             f"{row.c:g}",
             f"{row.gamma:g}",
-            f"{row.log_loss:.3f}",
+            row.log_loss,
             f"{row.fold_share:.0%}",
         )
         for row in tuning[tuning["in_model"]].itertuples()

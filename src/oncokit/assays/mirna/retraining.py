@@ -31,7 +31,7 @@ def retrained(model: Model, x: np.ndarray, labels: np.ndarray) -> Model:
         svm = fit_svm(
             everyone, arrays["parents"][index, arrays["labels"]], [],
             classes=len(old.classes[level]), memory=free_memory("cpu") // 2,
-            grid=Grid([was["svm_c"]], [was["svm_gamma"]], relative=False),
+            grid=Grid([float(was["svm_c"])], [float(was["svm_gamma"])], relative=False),
         )  # fmt: skip
         calibrated = replace(svm, slope=float(was["svm_slope"]), offsets=was["svm_offsets"])
         arrays |= level_arrays(index, calibrated)
