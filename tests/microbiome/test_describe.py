@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from scipy.spatial.distance import pdist, squareform
+from threadpoolctl import threadpool_limits
 
 from oncokit import DataError, Table, UsageError, describe
 from oncokit.assays.microbiome import community
@@ -83,7 +84,8 @@ def test_values_match_scipy_and_scikit_bio(monkeypatch, samples, distance):
 
     inputs = {"bray-curtis": (shares, "braycurtis"), "jaccard": (shares > 0, "jaccard")}
     distances = skbio.DistanceMatrix(squareform(pdist(*inputs.get(distance, (clr,)))))
-    theirs = skbio.stats.distance.permanova(distances, cases, permutations=999, seed=0)
+    with threadpool_limits(1):  # its threads spin for minutes on a busy machine
+        theirs = skbio.stats.distance.permanova(distances, cases, permutations=999, seed=0)
     assert record["permanova"]["f"] == pytest.approx(theirs["test statistic"])
     assert record["permanova"]["p"] == pytest.approx(theirs["p-value"], abs=0.07)
     axes = skbio.stats.ordination.pcoa(distances, dimensions=2)
@@ -209,7 +211,7 @@ def test_unequal_depth_is_pointed_out():
     counts, metadata = cohort(effect=0)
     assert not run(counts, metadata).warnings
     deeper = counts.mul(np.where(metadata["dx"] == "CRC", 3, 1), axis=0)
-    assert "Sequencing depth in table differs" in run(deeper, metadata).warnings[0]
+    assert "Sequencing depth differs" in run(deeper, metadata).warnings[0]
 
 
 def test_identical_samples_and_a_class_of_one():

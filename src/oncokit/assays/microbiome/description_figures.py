@@ -118,9 +118,10 @@ def bubble_figure(
             headings.append(len(names))
             names.append(fit(key[0], _NAME_ROOM))
         places[key] = len(names)
-        names.append(fit(key[1], _NAME_ROOM))
+        names.append(fit(key[1].replace("_", " ") if row == "genus" else key[1], _NAME_ROOM))
     y = np.array([places.get(key, -1) for key in keys.itertuples(index=False, name=None)])
     kind = "q" if chosen["significant"].all() else "p"
+    alpha = 0.7 if kind == "q" else 0.35
     x, q = (chosen[name].to_numpy()[y >= 0] for name in ("mean_difference", f"{kind}_value"))
     strength = -np.log10(np.maximum(q, 1e-300))
     most = max(np.ceil(strength.max()), 3)
@@ -131,14 +132,24 @@ def bubble_figure(
     figure, axes = _named_rows(names, headings)
     axes.scatter(
         x, y[y >= 0], s=area(strength), c=np.where(x > 0, cv.CASE, cv.CONTROL), edgecolors="white",
-        alpha=0.7 if kind == "q" else 0.35, linewidths=0.3, zorder=3, clip_on=False,
+        alpha=alpha, linewidths=0.3, zorder=3, clip_on=False,
         rasterized=len(x) > 2000,
     )  # fmt: skip
     axes.set_xlim(-1.1 * np.abs(x).max(), 1.1 * np.abs(x).max())
     axes.set_xlabel(f"Difference in mean {unit}")
     marks = [(cv.CONTROL, 40.0), (cv.CASE, 40.0), ("white", area(2)), ("white", area(most))]
     handles = [
-        Line2D([], [], ls="none", marker="o", ms=np.sqrt(size), mfc=fill, mec=cv.GREY, mew=0.5)
+        Line2D(
+            [],
+            [],
+            ls="none",
+            marker="o",
+            ms=np.sqrt(size),
+            mfc=fill,
+            mec=cv.GREY,
+            mew=0.5,
+            alpha=alpha,
+        )
         for fill, size in marks
     ]
     sides = [f"Higher in {name}" for name in _names(classes)]
@@ -159,7 +170,11 @@ def lefse_figure(top: pd.DataFrame, classes: Sequence[str]) -> Figure:
     axes.set_xlim(-1.05 * np.abs(scores).max(), 1.05 * np.abs(scores).max())
     axes.set_xlabel("LDA score (log 10)")
     handles = [Patch(color=colour) for colour in (cv.CONTROL, cv.CASE)]
-    cv.legend(figure, handles, [f"Higher in {name}" for name in _names(classes)])
+    keys = [f"Higher in {name}" for name in _names(classes)]
+    if not top["significant"].all():
+        handles.append(Patch(color=cv.GREY, alpha=0.4, linewidth=0))
+        keys.append("Pale: not differential")
+    cv.legend(figure, handles, keys)
     return figure
 
 

@@ -13,6 +13,7 @@ from oncokit.assays.microbiome.families import KEGG, grouping, short_name
 from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups
 from oncokit.io.spelling import counted, letters, listed
+from oncokit.validate.depth import Amounts
 
 if TYPE_CHECKING:
     from oncokit.assays.microbiome.description import Findings
@@ -116,9 +117,8 @@ def notes(setup: Setup) -> list[str]:
 
 def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
     said = list(_design_warnings(setup))
-    for each, table in zip(found, setup.cohort.tables, strict=True):
-        if setup.settings["transform"] != "clr":
-            break
+    composition = setup.settings["transform"] == "clr"
+    for each in found if composition else ():
         chosen = each.differential[each.differential["significant"]]
         if doubtful := int((chosen["abundance_p_value"] >= ALPHA).sum()):
             said.append(
@@ -127,23 +127,27 @@ def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
                 "differential.tsv). Their CLR values may only reflect the rest of the sample, or "
                 "how zeros were replaced."
             )
-        stored = table.values.data if table.is_sparse else table.dense()
-        depth = np.asarray(table.values.sum(axis=1)).ravel()
-        control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
-        if max(case, control) > 1.1 * min(case, control) and not (stored % 1).any():
-            p = setup.contrast.test(setup.contrast.averaged(depth[None])).p[0]
-            if p < ALPHA:
-                said.append(
-                    f"Sequencing depth in {each.name} differs between the classes (medians "
-                    f"{case:,.0f} in {setup.classes[1]} and {control:,.0f} in {setup.classes[0]}, "
-                    f"p = {p:.2g}). Richness and rare features follow depth."
-                )
+    said += _depth_warnings(setup) if composition else ()
     placed = {name for each in found for name in each.differential}
     if setup.brite and KEGG[2] not in placed:
         said.append("No feature's name holds a KO that the --brite file lists.")
     if setup.categories and "category" not in placed:
         said.append("No feature is named in the first column of --annotations.")
     return said
+
+
+def _depth_warnings(setup: Setup) -> Iterator[str]:
+    amounts, contrast = Amounts.of(setup.cohort, None), setup.contrast
+    yield from (text.replace("score means", "profile means") for text in amounts.warnings())
+    for name, depth in amounts.depths.items():
+        control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
+        p = contrast.test(contrast.averaged(depth[None])).p[0]
+        if p < ALPHA and max(case, control) > 1.1 * min(case, control):
+            yield (
+                f"Sequencing {name} differs between the classes (medians {case:,.0f} in "
+                f"{setup.classes[1]} and {control:,.0f} in {setup.classes[0]}, p = {p:.2g}). "
+                "Richness and rare features follow depth."
+            )
 
 
 def _design_warnings(setup: Setup) -> Iterator[str]:
@@ -194,31 +198,23 @@ def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
             figures.diversity_figure(panels, setup.labels, setup.classes),
             f"Diversity within each sample, with medians and quartiles. p is from {setup.test}.",
         )
+    f, r2, p = found.permanova.values()
     points = found.samples[["pcoa_1", "pcoa_2"]].to_numpy()
     yield Plot(
         f"{found.name} pcoa",
         figures.pcoa_figure(points, found.shown, setup.labels, setup.classes),
-        f"Principal coordinates of {setup.distance} distances. Each ellipse spans two standard "
-        "deviations of its class.",
+        f"Principal coordinates of {setup.distance} distances, with ellipses of two standard "
+        f"deviations. PERMANOVA{setup.within}: {'' if f is None else f'pseudo-F = {f:.3g}, '}"
+        f"R² = {r2:.3f}, p = {p:.2g}. It responds to a difference in spread as well as in position.",
     )
-    control, case = setup.classes
-    rows = [
-        (INDICES[row.index], row.median_case, row.median_control, f"{row.p_value:.2g}")
-        for row in found.tests.itertuples(index=False)
-    ]
-    f, r2, p = found.permanova.values()
-    permanova = (
-        f"PERMANOVA{setup.within}: "
-        + (f"pseudo-F = {f:.3g}, " if f is not None else "")
-        + f"R² = {r2:.3f}, p = {p:.2g} from {setup.settings['permutations']:,} permutations. It "
-        "responds to a difference in spread as well as in position."
-    )
-    if rows:
+    if len(found.tests):
+        control, case = setup.classes
+        rows = [
+            (INDICES[row.index], row.median_case, row.median_control, f"{row.p_value:.2g}")
+            for row in found.tests.itertuples(index=False)
+        ]
         frame = pd.DataFrame(rows, columns=["Index", case, control, "p"])
-        yield Table(frame, f"Median diversity. {permanova}", half=True)
-    else:
-        frame = pd.DataFrame({"Pseudo-F": [f], "R²": [r2], "p": [p]})
-        yield Table(frame, permanova, half=True)
+        yield Table(frame, "Median diversity.", half=True)
 
 
 def _by_feature(setup: Setup, found: "Findings") -> Iterator["Block"]:
@@ -285,7 +281,7 @@ def _listing(top: pd.DataFrame, classes: Sequence[str], unit: str) -> "Block":
 
     control, case = classes
     columns = {
-        "mean_difference": ("Difference", "{:+.3g}"),
+        "mean_difference": ("Difference", "{:+.3g}" if unit == "value" else "{:+.2f}"),
         "auc": ("AUC", "{:.2f}"),
         "q_value": ("q", "{:.2g}"),
         "prevalence_case": (f"Found in {case}", "{:.0%}"),
