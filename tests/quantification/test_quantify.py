@@ -114,6 +114,7 @@ def test_only_usable_records_count_and_each_read_once(write_bam):
 
 FORMS = {
     "columns": TAXONOMY,
+    "mixed case": TAXONOMY.replace("a3\tG\tS\tA", "a3\tG\ts\ta").replace("b\tG", "b\tg"),
     "spreadsheet": "\ufeffStrains\r\n\r\n"
     + TAXONOMY.replace("\t", ";")
     .replace("\n", "\r\n")

@@ -52,8 +52,9 @@ class Profiles:
 
     def annotate(self, cohort: Cohort) -> pd.DataFrame:
         """The sheet's annotations with the quality figures, which win a clash of names."""
-        annotations = cohort.annotations.drop(columns="reads")
-        return annotations.join(self.quality.set_index("sample"), lsuffix="_in_sheet")
+        quality = self.quality.set_index("sample")
+        renamed = {name: f"{name}_in_sheet" for name in quality}
+        return cohort.annotations.drop(columns="reads").rename(columns=renamed).join(quality)
 
 
 def reading_resources(compute: ComputeOptions) -> Resources:

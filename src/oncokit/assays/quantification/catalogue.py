@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -155,17 +156,22 @@ class Taxonomy:
         }
         self._roles = roles or dict.fromkeys(range(1, file.width))
         rows = file.rows_of(references, list(self._roles))
-        known = {cells: self._parse(cells) for cells in {cells for _, cells in rows}}
+        self._spellings: dict[str, str] = {}
+        known = {cells: self._parse(cells) for cells in dict.fromkeys(cells for _, cells in rows)}
         self.lineages: list[Lineage] = [()] * len(references)
         for place, cells in rows:
             if self.lineages[place] not in ((), known[cells]):
                 raise DataError(f"{path} gives '{references[place]}' two lineages. Keep one.")
             self.lineages[place] = known[cells]
-        strains = pd.Index([cells for cells, lineage in known.items() if names_strain(lineage)])
+        named = {cells: lineage for cells, lineage in known.items() if names_strain(lineage)}
+        genomes = dict(
+            zip(_folded(pa.array(list(named), pa.string())), named.values(), strict=True)
+        )
+        strains = pd.Index(list(genomes))
         self.contigs: dict[str, Lineage] = {}
         for names, column in file.batches(list(self._roles)) if len(strains) else ():
-            places = strains.get_indexer(column.to_numpy(zero_copy_only=False))
-            lineages = map(known.__getitem__, strains[places[places >= 0]])
+            places = strains.get_indexer(_folded(column))
+            lineages = map(genomes.__getitem__, strains[places[places >= 0]])
             self.contigs |= zip(names[places >= 0], lineages, strict=True)
 
     def _parse(self, cells: str) -> Lineage:
@@ -190,7 +196,16 @@ class Taxonomy:
                 "g__Genus;s__Species;t__strain, or in columns headed genus, species and strain."
             )
         names = ((rank, named.get(rank, "").replace("|", "_")) for rank in RANKS)
-        return tuple((rank, name) for rank, name in names if name.lower() not in _NO_VALUE)
+        return tuple(
+            (rank, self._spellings.setdefault(unicodedata.normalize("NFKC", name).lower(), name))
+            for rank, name in names
+            if name.lower() not in _NO_VALUE
+        )
+
+
+def _folded(texts: pa.Array) -> np.ndarray:
+    """Without the differences of case and of Unicode form that typing leaves."""
+    return pc.utf8_lower(pc.utf8_normalize(texts, "NFKC")).to_numpy(zero_copy_only=False)
 
 
 def names_strain(lineage: Lineage) -> bool:
