@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from harness import DATA, Timing, best, command, parser, program, row
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 import oncokit
 from oncokit.compute.arrays import device_namespace
@@ -98,7 +99,9 @@ def parts(samples: int, device: str) -> None:
             ("SciPy", best(lambda: stats.mannwhitneyu(values[:58], values[58:]), 1)),
         ]
     for (job, work), peer, target in zip(jobs.items(), peers, ("2×", "2×", "5×"), strict=True):
-        row(job, best(work), *peer, target=target)
+        with threadpool_limits(1):  # as in a run, where each thread calls BLAS for itself
+            ours = best(work)
+        row(job, ours, *peer, target=target)
 
 
 def main() -> None:

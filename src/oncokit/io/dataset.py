@@ -46,10 +46,13 @@ class Taxonomy:
 
 def table_of(source: str, samples: Sequence[str], features: Sequence[str], values: Matrix) -> Table:
     """A table whose faults are reported against its file."""
-    for what, names in (("sample id", samples), ("feature name", features)):
-        if twice := repeated(names):
-            raise DataError(
-                f"{source}: the {what} {listed(twice)} occurs more than once. Rename or remove "
-                "the repeats."
-            )
-    return Table(source, tuple(samples), tuple(features), values)
+    try:
+        return Table(source, tuple(samples), tuple(features), values)
+    except DataError:
+        for what, names in (("sample id", samples), ("feature name", features)):
+            if twice := repeated(names):
+                raise DataError(
+                    f"{source}: the {what} {listed(twice)} occurs more than once. Add the repeats "
+                    "up, or give each a name of its own."
+                ) from None
+        raise

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import annotation_frame, check_ids
 from oncokit.io.cells import parse_texts
-from oncokit.io.dataset import Dataset
+from oncokit.io.dataset import Dataset, table_of
 from oncokit.io.layout import Hints, Layout
 from oncokit.io.lineages import TOTALS
 from oncokit.io.sheet import FrameSheet, Sheet
@@ -33,7 +33,7 @@ _CLINICAL = re.compile(
     r"(years?|yrs?|kg|cm|status|code|id|group|atdiagnosis)?"
     r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth"
 )
-_PLAIN_WORDS = re.compile(r"[A-Za-z#][A-Za-z _.()\-]{1,29}")
+_PLAIN_WORDS = re.compile(r"^[A-Za-z#][A-Za-z _.()\-]{1,29}$", re.MULTILINE)
 _LINEAGES = ("taxonomy", "lineage", "consensuslineage", "taxon")
 # Columns that describe the features, beside the samples' columns.
 _DESCRIPTIONS = frozenset(
@@ -94,12 +94,14 @@ def extract(
 ) -> Extract:
     cells, notes = _orient(sheet, name, layout, hints, metadata_ids)
     variables = cells.variables
-    free = [j for j, variable in variables.items() if variable not in hints.named]
+    free = list(variables)
+    if not hints.named.isdisjoint(variables.values()):
+        free = [j for j, variable in variables.items() if variable not in hints.named]
     chosen = [j for j in free if hints.matches(variables[j])] if hints.patterns else []
     matched = bool(chosen)
     if not matched:
         aside = _annotations_among(variables, free, hints, metadata_columns)
-        chosen = [j for j in free if j not in aside]
+        chosen = [j for j in free if j not in aside] if aside else free
         if aside:
             notes.append(
                 f"took {listed(variables[j] for j in sorted(aside))} as annotations, not "
@@ -113,13 +115,9 @@ def extract(
         _check_text(cells, [chosen[k] for k in with_text], hints, matched)
         numeric = np.setdiff1d(np.arange(len(chosen)), with_text)
         values, chosen = take_columns(values, numeric), [chosen[k] for k in numeric]
-    features = tuple(variables[j] for j in chosen)
-    if twice := repeated(features):
-        raise DataError(
-            f"{sheet.source}: the feature name {listed(twice)} occurs more than once. Add the "
-            "repeats up, or give each a name of its own."
-        )
-    others = sorted(variables.keys() - chosen)
+    table = table_of(sheet.source, cells.samples, list(map(variables.__getitem__, chosen)), values)
+    table = table.with_samples(name, table.samples, table.values)
+    others = sorted(variables.keys() - chosen) if len(chosen) < len(variables) else []
     if matched and others:
         notes.append(
             f"--features matches {len(chosen):,} names, and not "
@@ -130,7 +128,6 @@ def extract(
     annotations = annotation_frame(
         sheet, cells.samples, [variables[j] for j in others], cells.texts(others), hints.named
     )
-    table = Table(name, tuple(cells.samples), features, values)
     lineages = {}
     if not cells.in_rows:
         left = (j for j in (1, len(sheet.header) - 2, len(sheet.header) - 1) if j != layout.names)
@@ -157,7 +154,7 @@ def from_dataset(dataset: Dataset, name: str, hints: Hints, known: Collection[st
         notes.append("the samples' ids are those that the file stores as features.")
     spellings = [table.samples, *(ids for ids in dataset.aliases if not repeated(ids))]
     samples = max(spellings, key=lambda ids: sum(sample in known for sample in ids))
-    table = replace(table, name=name, samples=samples)
+    table = table.with_samples(name, samples, table.values)
     matches = [hints.matches(feature) for feature in table.features] if hints.patterns else []
     if any(matches):
         table = table.take(columns=matches)
@@ -179,13 +176,11 @@ def _annotations_among(
     names: dict[int, str], positions: Sequence[int], hints: Hints, annotations: Collection[str]
 ) -> set[int]:
     """Those that the metadata or an option names, or that have a name such as `age`."""
-    plain = _PLAIN_WORDS.fullmatch
-    return {
-        j
-        for j in positions
-        if (names[j] in annotations or (plain(names[j]) and _is_clinical(names[j])))
-        and names[j] not in hints.known
-    }
+    words = _PLAIN_WORDS.findall("\n".join(names.values()))
+    found = {*annotations, *filter(_is_clinical, words)} - hints.known
+    if found.isdisjoint(names.values()):
+        return set()
+    return {j for j in positions if names[j] in found}
 
 
 def _is_clinical(name: str) -> bool:

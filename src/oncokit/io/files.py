@@ -4,9 +4,11 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ MAX_BYTES = 2 << 30
 PathLike = str | os.PathLike[str]
 
 _DAMAGED: Any = isal_zlib.error
+_HASHED_ASIDE_FROM = 1 << 20
 _GZIP = b"\x1f\x8b"
 
 
@@ -56,6 +59,12 @@ def split_part(source: Source) -> tuple[Source, str | None]:
 
 def read_bytes(source: Source) -> tuple[bytes, str]:
     """The content of a plain or gzip file, and the SHA-256 of the file as it is stored."""
+    data, checksum = read_and_hash(source)
+    return data, checksum()
+
+
+def read_and_hash(source: Source) -> tuple[bytes, Callable[[], str]]:
+    """As `read_bytes`, but a large file is hashed in a thread, for which the function waits."""
     limit = (isinstance(source, Upload) and source.limit) or MAX_BYTES
     if isinstance(source, Upload):
         data = source.data
@@ -67,11 +76,19 @@ def read_bytes(source: Source) -> tuple[bytes, str]:
                 data = stream.read(size or limit + 1)  # a pipe has no size
         except OSError as error:
             raise DataError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
-    checksum = hashlib.sha256(data).hexdigest()
+    checksum = partial(_sha256, data)
+    if len(data) > _HASHED_ASIDE_FROM:
+        pool = ThreadPoolExecutor(1)
+        checksum = partial(pool.submit(checksum).result)
+        pool.shutdown(wait=False)
     if data.startswith(_GZIP):
         data = _unzipped(data, limit + 1, source)
     check_size(len(data), source, limit)
     return data, checksum
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def read_start(path: Path, size: int) -> bytes:

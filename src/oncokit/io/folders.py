@@ -28,16 +28,19 @@ _GDC_FILE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 def sample_files(folder: Path, metadata: Collection[Path]) -> tuple[list[Path], list[Path]]:
     """The files in or below `folder` that a profiler may have written, and the other files."""
+    paths: list[Path] = []
+    for root, below, names in os.walk(folder, followlinks=True):
+        below[:] = [name for name in below if not name.startswith(".")]
+        paths += (Path(root, name) for name in names if not name.startswith("."))
+    paths = [path for path in sorted(paths, key=str) if path.is_file()]
     paths = [
-        Path(root) / name
-        for root, _, names in os.walk(folder, followlinks=True)
-        for name in names
-        if not any(part[0] == "." for part in (Path(root) / name).relative_to(folder).parts)
+        p
+        for p in paths
+        if not any(p.name == m.name and p.samefile(m) for m in metadata if m.exists())
     ]
-    paths = sorted(path for path in paths if path.is_file() and path.resolve() not in metadata)
     known = {path: find_reader(read_start(path, START_BYTES), in_a_set=True) for path in paths}
     ours, others = ([path for path in paths if bool(known[path]) is kept] for kept in (True, False))
-    endings = set(map(_ending, ours))
+    endings = set(map(_ending, ours if others else ()))
     for path in others:  # to pass over a failed sample would be to lose it
         telling = _ending(path).removesuffix(".gz") not in ("", ".txt", ".tsv", ".csv")
         merged = re.search("merged|joined|combined", path.name, re.IGNORECASE)

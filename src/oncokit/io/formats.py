@@ -19,7 +19,7 @@ from oncokit.io.files import (
     Upload,
     check_size,
     parsing,
-    read_bytes,
+    read_and_hash,
     read_text,
     split_part,
     table_name,
@@ -61,7 +61,12 @@ def open_file(source: Source, *, role: str = "table") -> tuple[Content, str, lis
     role: "table"; "member" for one of several; or "sheet", which no profiler has written.
     """
     file, part = split_part(source)
-    data, checksum = read_bytes(file)
+    data, checksum = read_and_hash(file)
+    content, notes = _content(data, source, part, role)
+    return content, checksum(), notes
+
+
+def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[Content, list[str]]:
     name, typed = str(source), False
     notes: list[str] = []
     binary = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, _ARROW, hdf5.MAGIC))
@@ -80,19 +85,19 @@ def open_file(source: Source, *, role: str = "table") -> tuple[Content, str, lis
         text, notes = workbook_text(data, name, part, ods=ods)
         data, typed = text.encode(), True
     elif data.startswith(hdf5.MAGIC):
-        return _hdf5(data, name, part), checksum, notes
+        return _hdf5(data, name, part), notes
     elif part is not None:
-        raise UsageError(f"{file} has no sheets or layers, so '#{part}' names nothing.")
+        raise UsageError(f"{name}: this file has no sheets or layers for '#{part}' to name.")
     if data.startswith((_PARQUET, _ARROW)):
-        return _columnar(data, name), checksum, notes
+        return _columnar(data, name), notes
     _refuse_others(data, name)
     if _is_json(data):
-        return biom.read_json(data, name), checksum, notes
+        return biom.read_json(data, name), notes
     if geo.START.match(data[:200].removeprefix(b"\xef\xbb\xbf")):
-        return geo.read_series_matrix(data, name), checksum, notes
+        return geo.read_series_matrix(data, name), notes
     if role != "sheet" and (reader := find_reader(data, in_a_set=role == "member")):
-        return reader(data, name), checksum, notes
-    return read_delimited(data, name, typed=typed), checksum, notes
+        return reader(data, name), notes
+    return read_delimited(data, name, typed=typed), notes
 
 
 def _is_json(data: bytes) -> bool:

@@ -195,6 +195,8 @@ def _find_separator(data: bytes, source: str) -> str:
         probe.append(re.sub(r'"[^"]*"', "q", line) if '"' in line else line)
         if (size := size + len(line)) > 100_000 and len(probe) >= 6:
             break
+        if len(probe) == 10 and all("\t" in each for each in probe):
+            break
     best, best_score = "", 0.0
     for separator in _SEPARATORS:
         if separator in "| " and best:

@@ -68,7 +68,15 @@ class Table:
             columns = positions(columns, len(features))
             features = tuple(features[j] for j in columns.tolist())
             values = take_columns(values, columns)
+        if columns is None:
+            return self.with_samples(self.name, samples, values)
         return Table(self.name, samples, features, values)
+
+    def with_samples(self, name: str, samples: Sequence[str], values: Matrix) -> Table:
+        """The same features, which may be many, and so are not checked again."""
+        rows = Table(name, tuple(samples), (), np.empty((values.shape[0], 0)))
+        vars(rows).update(features=self.features, values=_stored(values))
+        return rows
 
     def summed(self, names: Sequence[str]) -> Table:
         """The features renamed to `names`, with those that then share a name added up."""

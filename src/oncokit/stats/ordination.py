@@ -14,6 +14,7 @@ from oncokit.kernels.distances import BLOCK, shared_abundance
 _TILE_FEATURES = 2048  # one block of them stays in a CPU's cache
 _DEVICE_TILE = 1 << 26  # values
 _SHUFFLES = 250  # permutations at once
+_STRIP = 128  # samples
 _SMALL = 100  # samples, up to which all eigenvalues are quicker found than two
 
 
@@ -120,9 +121,16 @@ def permanova(
     xp, contrast = namespace(products), within_blocks(labels, blocks)
     members = [np.flatnonzero(blocks == block) for block in range(blocks.max() + 1)]
 
+    width = _STRIP if xp is np else len(labels)
+
     def between(contrasts: np.ndarray) -> np.ndarray:
         rows = xp.asarray(contrasts)
-        return to_host(((rows @ products) * rows).sum(axis=1)) / (contrast @ contrast)
+        sums = xp.zeros(len(contrasts))
+        for low in range(0, len(labels), width):  # G is symmetric, so half of it will do
+            own = slice(low, low + width)
+            part = rows[:, own] @ products[own, own] + 2 * (rows[:, :low] @ products[:low, own])
+            sums += (part * rows[:, own]).sum(axis=1)
+        return to_host(sums) / (contrast @ contrast)
 
     def shuffled(first: int) -> np.ndarray:
         generator = np.random.default_rng([seed, first])
@@ -132,10 +140,10 @@ def permanova(
             contrasts[:, rows] = generator.permuted(own, axis=1)
         return between(contrasts)
 
-    same, sizes = xp.asarray(blocks), xp.asarray(np.bincount(blocks)[blocks])
-    total = float(
-        products.trace() - ((products * (same[:, None] == same)).sum(axis=1) / sizes).sum()
+    averages = xp.asarray(
+        (blocks[:, None] == np.arange(len(members))) / np.sqrt(np.bincount(blocks))
     )
+    total = float(products.trace() - (averages * (products @ averages)).sum())
     if total <= 1e-12:
         return Permanova(None, 0.0, 1.0)
     (observed,) = between(contrast[None]).tolist()

@@ -205,7 +205,7 @@ def _overall(setup: Setup, found: "Findings") -> Iterator["Block"]:
         figures.pcoa_figure(points, found.shown, setup.labels, setup.classes),
         f"Principal coordinates of {setup.distance} distances, with ellipses of two standard "
         f"deviations. PERMANOVA{setup.within}: {'' if f is None else f'pseudo-F = {f:.3g}, '}"
-        f"R² = {r2:.3f}, p = {p:.2g}. It responds to a difference in spread as well as in position.",
+        f"R² = {r2:.3f}, p = {p:.2g}. It responds to differences in spread as well as position.",
     )
     if len(found.tests):
         control, case = setup.classes
