@@ -38,7 +38,7 @@ assert trimmer.wait() == 0 and counts
 
 
 def write_reads(folder, reads):
-    """Serum: a few abundant RNAs, a long tail, and 2% of reads from the library."""
+    """Serum: a few abundant RNAs, a long tail, and 2% from the library. Returns one copy."""
     rng = np.random.default_rng(0)
     pool = Pool.of(2 * RNAS, rng)
     shares = np.append(rng.lognormal(0, 1, RNAS), rng.lognormal(0, 3, RNAS))
@@ -51,11 +51,11 @@ def write_reads(folder, reads):
     records = enumerate(pool.sequences(np.arange(RNAS)))
     (folder / "library.fasta").write_text("".join(f">rna{i}\n{s}\n" for i, s in records))
     (folder / "sheet.tsv").write_text("sample\treads\nserum\treads.fastq.gz\n")
+    return member
 
 
 def profiling(folder, size, device):
-    write_reads(folder, READS[size])
-    library, reads = folder / "library.fasta", folder / "reads.fastq.gz"
+    member, library = write_reads(folder, READS[size]), folder / "library.fasta"
     job = f"`oncrna profile`, {READS[size]:,} reads against {RNAS:,} sequences"
     sheet = folder / "sheet.tsv"
     if device == "gpu":
@@ -66,8 +66,15 @@ def profiling(folder, size, device):
     ours = command("oncrna", "profile", library, "--metadata", sheet)
     if not importlib.util.find_spec("cutadapt"):
         return row(job, ours)
-    theirs = program(sys.executable, "-c", PEER, library, reads, KITS["truseq"].adapter, cores())
-    row(job, ours, "cutadapt and a dictionary", theirs, target="3×")
+    # The peer is timed on two smaller files, and the line through them is extended.
+    sample, adapter = folder / "sample.fastq.gz", KITS["truseq"].adapter
+    times = []
+    for copies in (1, 1 if size == "small" else 3):
+        sample.write_bytes(member * copies)
+        times.append(program(sys.executable, "-c", PEER, library, sample, adapter, cores()).seconds)
+    more = max(READS[size] // DISTINCT - 1, 0)
+    theirs = Timing(times[0] + more * (times[1] - times[0]) / 2)
+    row(job, ours, "cutadapt and a dictionary", theirs, target="3×", extrapolated=size != "small")
 
 
 def scikit_learn_fold(x, y, members):

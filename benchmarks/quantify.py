@@ -19,6 +19,7 @@ READS = {"small": 1_000_000, "paper": 10_000_000, "large": 100_000_000}
 REFERENCES = {"small": 5_000, "paper": 50_000, "large": 500_000}
 PAIRS = {"small": 50_000, "paper": 400_000, "large": 4_000_000}
 STRAINS = 10
+FEW, MOST_STEPS = 200, 20_000
 PIECE = 250_000  # reads, which is about a million alignments
 
 
@@ -92,10 +93,12 @@ def em(size, device, bridges):
     ours = Timing(collapsing + fitting.seconds)
     if device == "gpu":
         return row(job, ours)
-    # Plain EM takes the same steps over classes as over reads, so they are counted on classes.
-    most = 500_000_000 // weights.nnz * 4
-    _, steps = plain_steps(weights, classes.counts, most)
-    print(f"# plain EM: {steps:,} steps{' and not yet converged' * (steps == most)}")
+    # Plain EM takes the same steps over classes as over reads. They are counted on a few species,
+    # and the whole problem needs as many as its slowest.
+    few = np.maximum.reduceat(columns, classes.firsts) < FEW
+    _, steps = plain_steps(weights[few][:, :FEW], classes.counts[few], MOST_STEPS)
+    ending = " and not yet converged" * (steps == MOST_STEPS)
+    print(f"# plain EM on {FEW} of the references: {steps:,} steps{ending}")
     matrix = sparse.vstack(sample, format="csr")
     each = best(lambda: plain_steps(matrix, np.ones(matrix.shape[0]), 5), 2).seconds / 5
     theirs = Timing(each * steps * READS[size] / matrix.shape[0])
