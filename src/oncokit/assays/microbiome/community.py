@@ -18,6 +18,7 @@ from oncokit.stats import lefse, ordination
 ALPHA = 0.05
 _TILE_VALUES = {"cpu": 1 << 19, "gpu": 1 << 25}
 _DRAWS_AT_ONCE = 5
+_THREADS_PAY_FROM = 100_000  # values
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Community:
     def tiles(self, device: str) -> list[range]:
         features = self.profiles.features
         width = max(_TILE_VALUES[device.partition("+")[0]] // len(self.contrast.units), 16)
+        width = -(-features // -(-features // width))  # as many tiles, of equal width
         return [range(low, min(low + width, features)) for low in range(0, features, width)]
 
     def transformed(self, features: range | np.ndarray, site: Site) -> tuple[Array, Array]:
@@ -159,7 +161,8 @@ def lda_scores(community: Community, features: np.ndarray, runner: Runner) -> np
     values = lefse.jittered(np.ascontiguousarray(values.T), contrast.labels, seed)
     if contrast.blocks.any():
         values = np.ascontiguousarray(contrast.centred(values.T).T)
-    tasks = [range(low, low + _DRAWS_AT_ONCE) for low in range(0, lefse.DRAWS, _DRAWS_AT_ONCE)]
+    step = _DRAWS_AT_ONCE if values.size > _THREADS_PAY_FROM else lefse.DRAWS
+    tasks = [range(low, low + step) for low in range(0, lefse.DRAWS, step)]
     shared = _Discriminant(values, contrast.labels, seed)
     parts = runner.map("LEfSe", _effects, shared, tasks, needs=4 * values.nbytes)
     return lefse.score(np.concatenate([part["effects"] for part in parts]))
