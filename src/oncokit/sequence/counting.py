@@ -50,13 +50,17 @@ class Counter:
     def __init__(self, k: int, partitions: int, space: Workspace, spill: IO[bytes]) -> None:
         self.k, self.partitions, self.space, self._spill = k, partitions, space, spill
         on_host = space.xp is np
-        self._share = space.memory // (2 * space.threads if on_host else 2)  # for working arrays
+        # Bytes for each thread's working arrays; records have the rest.
+        self._share = (
+            min(space.memory // (2 * space.threads), 1 << 28) if on_host else space.memory // 2
+        )
+        self._room = space.memory - self._share * (space.threads if on_host else 1)
         self._batch = min(1 << 18 if on_host else 1 << 26, self._share // 32)  # bases
         self._stage = min(max(512 * partitions, 1 << 16), self._share // 128)  # records
         self._held: list[tuple[Array, list[int]]] = []  # records, and where partitions start
         self._spilled: list[np.ndarray] = []  # where partitions start in the file
         self._lock = threading.Lock()
-        self._bytes = 0
+        self._bytes = self._resident = 0
 
     def add(self, sources: Iterable[Iterator[np.ndarray]]) -> None:
         """Count every source's chunks of codes. Threads take turns to read from each."""
@@ -117,22 +121,27 @@ class Counter:
         records = records.take(order[: starts[-1]], axis=0)
         with self._lock:
             self._held.append((records, starts))
-            self._bytes += records.nbytes + 40 * len(starts)
-            if self._bytes > self.space.memory // 2:
+            size = records.nbytes + 40 * len(starts)
+            if self._resident == len(self._held) - 1 and size < self._room - self.space.memory // 8:
+                self._resident, self._room = self._resident + 1, self._room - size
+                return
+            self._bytes += size
+            if self._bytes > self._room:
                 self._write_out()
 
     def _write_out(self) -> None:
+        """Spill all but the resident records, which came first and stay."""
         starts = [self._spill.tell()]
         for partition in range(self.partitions):
-            for piece in self._held_pieces(partition):
+            for piece in self._held_pieces(partition, self._resident):
                 self._spill.write(to_host(piece).data)
             starts.append(self._spill.tell())
         self._spill.flush()
         self._spilled.append(np.array(starts))
-        self._held, self._bytes = [], 0
+        self._held, self._bytes = self._held[: self._resident], 0
 
-    def _held_pieces(self, partition: int) -> Iterator[Array]:
-        for records, starts in self._held:
+    def _held_pieces(self, partition: int, first: int = 0) -> Iterator[Array]:
+        for records, starts in self._held[first:]:
             if starts[partition] < starts[partition + 1]:
                 yield records[starts[partition] : starts[partition + 1]]
 
@@ -161,5 +170,5 @@ class Counter:
 @contextmanager
 def open_counter(k: int, partitions: int, space: Workspace) -> Iterator[Counter]:
     """Its spill file has no name, so not even a crash leaves it behind."""
-    with tempfile.TemporaryFile(dir=space.folder) as spill:
+    with tempfile.TemporaryFile(buffering=1 << 20, dir=space.folder) as spill:
         yield Counter(k, partitions, space, spill)

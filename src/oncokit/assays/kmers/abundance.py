@@ -5,6 +5,7 @@ from types import ModuleType
 
 import numpy as np
 
+from oncokit.assays.kmers.budget import shared_by_tasks
 from oncokit.assays.kmers.samples import Reading, Sample, no_kmers
 from oncokit.compute.arrays import Array, to_host
 from oncokit.compute.site import Arrays, Site
@@ -66,7 +67,7 @@ class Panel:
 
 def from_table(shared: tuple[tuple[str, ...], int], table: KmerTable, site: Site) -> Arrays:
     """shared: the markers' sequences, and k."""
-    panel = Panel(*shared, site.xp)
+    panel = shared_by_tasks(site, shared, lambda: Panel(*shared, site.xp))
     counts = np.zeros(panel.index.size, np.int64)
     for kmers, own in map(read_partition, table.files):
         rows, positions = map(to_host, panel.hits(site.xp.asarray(kmers)))
@@ -76,7 +77,7 @@ def from_table(shared: tuple[tuple[str, ...], int], table: KmerTable, site: Site
 
 def from_reads(shared: tuple[tuple[str, ...], int], sample: Sample, site: Site) -> Arrays:
     k, xp = shared[1], site.xp
-    panel = site.load(shared, lambda: Panel(*shared, xp))
+    panel = shared_by_tasks(site, shared, lambda: Panel(*shared, xp))
     reading, counts, depth = Reading(sample, k), np.zeros(panel.index.size, np.int64), 0
     chunks = (reads.codes for i in range(len(sample.files)) for reads in reading.file(i))
     for batch in batched(chunks, 1 if xp is np else int((1 << 24) * site.share)):

@@ -1,9 +1,11 @@
 """How `--memory` is shared among tasks, and how large a job will be."""
 
 import shutil
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from oncokit.compute.devices import cores, parse_memory
 from oncokit.compute.resources import ComputeOptions, Resources
@@ -12,6 +14,7 @@ from oncokit.errors import OncokitError
 from oncokit.io.reads import open_reads
 from oncokit.sequence.counting import Workspace
 
+T = TypeVar("T")
 DEFAULT_MEMORY = "4GB"
 MOST_PARTITIONS = 4096
 _PYTHON = 400 << 20  # the interpreter and its libraries
@@ -45,6 +48,16 @@ def workspace(site: Site, folder: Path) -> Workspace:
     threads = min(site.threads, lanes)
     memory = each * (lanes if site.device == "gpu" else threads)
     return Workspace(site.xp, int(memory * site.share), threads, folder)
+
+
+def shared_by_tasks(site: Site, key: Hashable, make: Callable[[], T]) -> T:
+    """As `site.load`, but only the latest is kept, since each stage has a large index."""
+    lock, latest = site.load(__name__, lambda: (threading.Lock(), dict[Hashable, T]()))
+    with lock:
+        if key not in latest:
+            latest.clear()
+            latest[key] = make()
+        return latest[key]
 
 
 def expected_kmers(paths: Sequence[Path]) -> int:

@@ -32,7 +32,7 @@ def short_markers(screen: Screen, task: tuple[int, int], site: Site) -> Arrays:
     contrast, tested = task
     threshold, histogram = significance(screen, contrast, tested)
     at_least = np.append(np.cumsum(histogram[::-1])[::-1], 0)
-    cut = max(threshold, min(int(np.argmax(at_least <= MOST_SEEDS)), len(histogram) - 1))
+    cut = max(threshold, min(int(np.argmax(at_least <= MOST_NODES)), len(histogram) - 1))
     strong = np.concatenate([s[np.abs(s["score"]) >= cut] for s in screen.scores(contrast)])
     strong = strong[np.argsort(strong["kmer"])]
     limited, shorts, seeds = cut > threshold, 0, {}
@@ -40,7 +40,7 @@ def short_markers(screen: Screen, task: tuple[int, int], site: Site) -> Arrays:
         own = strong[strong["score"] * sign > 0]
         kmers, scores = np.ascontiguousarray(own["kmer"]), np.abs(own["score"])
         contigs = assemble(kmers, scores, screen.tables[0].k, scores > 0, SHORTEST)
-        paths = sorted((c.nodes for c in contigs), key=lambda nodes: -scores[nodes].mean())
+        paths = sorted((c.nodes for c in contigs), key=lambda nodes: -scores[nodes].sum())
         room = np.cumsum([0, *(len(nodes) + FLANKS for nodes in paths)]) < MOST_SEEDS
         chosen = np.concatenate([np.zeros(0, int), *paths[: room.sum()]])
         seeds[f"seeds{sign}"] = np.sort(kmers[chosen])
@@ -67,7 +67,7 @@ def _hitting(reads: Reads, seeds: KeyIndex, k: int, site: Site) -> Reads:
 def recruit(shared: tuple[np.ndarray, int, Path], task: tuple[int, Sample], site: Site) -> Arrays:
     """Set a sample's reads that hold any of the seeds aside, in a file of `.npy` arrays."""
     (seeds, k, folder), (number, sample) = shared, task
-    index = KeyIndex(site.xp.asarray(seeds))
+    index = budget.shared_by_tasks(site, folder, lambda: KeyIndex(site.xp.asarray(seeds)))
     size = CHUNK if site.xp is np else 16 * CHUNK
     with (folder / f"reads-{number}.bin").open("wb") as file:
         for path in sample.files:

@@ -24,7 +24,7 @@ from oncokit.validate.splits import seed_for
 
 LEAST_K = 15
 _AT_ONCE = 12  # contrasts
-_PANEL, _PER_BASE = 4_000_000, 120  # bases of markers measured at once, and bytes for each
+_PANEL = 4_000_000  # bases of markers measured at once
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,7 @@ class Search:
         }
         every = np.unique(np.concatenate([kmers for own in seeds for kmers in own]))
         recruits = [(number, self.samples[number]) for number in sorted(wanted)]
-        room = max(needs, _PER_BASE * len(every))
-        run("Recruiting", extension.recruit, (every, criteria.k, folder), recruits, needs=room)
+        run("Recruiting", extension.recruit, (every, criteria.k, folder), recruits, needs=needs)
         extensions = [
             extension.Extension(index, int(short["threshold"]), seeds[index], criteria.min_length)
             for index, short in enumerate(shorts)
@@ -126,8 +125,7 @@ class Search:
         blocks = [np.zeros((len(self.tables), 0))]
         for part in batched(iter(panel), _PANEL):
             shared = tuple(part), criteria.k
-            room = max(needs, _PER_BASE * sum(map(len, part)))
-            rows = run("Ranking", abundance.from_table, shared, self.tables, needs=room)
+            rows = run("Ranking", abundance.from_table, shared, self.tables, needs=needs)
             blocks.append(np.stack([row["abundances"] for row in rows]))
         values = np.concatenate(blocks, axis=1)
         column = {sequence: index for index, sequence in enumerate(panel)}
