@@ -107,6 +107,16 @@ def test_subfolders_name_samples_and_classes(write, tmp_path):
     assert len(cohort.inputs) == 3
 
 
+def test_folders_are_one_table_unless_they_share_samples(write, tmp_path):
+    for place in ["tumour/A", "tumour/B", "normal/C", "again/A", "again/B"]:
+        (tmp_path / place).parent.mkdir(exist_ok=True)
+        write(BRACKEN.format(1, "Two", 1), f"{place}.bracken")
+    cohort = load_cohort([tmp_path / "tumour", tmp_path / "normal"])
+    assert cohort.annotations["folder"].to_dict() == {"A": "tumour", "B": "tumour", "C": "normal"}
+    tables = load_cohort([tmp_path / "tumour", tmp_path / "again"]).tables
+    assert [table.name for table in tables] == ["tumour", "again"]
+
+
 @pytest.mark.parametrize(
     ("text", "name", "message"),
     [

@@ -18,6 +18,7 @@ class Dataset:
     aliases: other spellings of all the sample ids, for metadata that uses one of those.
     kind: set where files of one sample each are merged with others of the same kind.
     detected_only: whether a feature that the file does not list is zero.
+    files: for a folder, the files that were merged.
     """
 
     source: str
@@ -28,6 +29,7 @@ class Dataset:
     notes: Sequence[str] = ()
     kind: str = ""
     detected_only: bool = False
+    files: Sequence["Dataset"] = ()
 
     def as_metadata(self) -> FrameSheet:
         if self.annotations is None or self.annotations.columns.empty:

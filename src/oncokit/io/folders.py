@@ -82,7 +82,16 @@ def merge_folder(folder: Path, files: Sequence[Dataset], others: Sequence[Path])
     tops = [place[0] if place else None for place in places]
     grouped = 1 < len(set(tops)) < len(tops) or len(set(tops)) > 1 < max(map(len, places))
     frame = pd.DataFrame({"folder": tops}) if grouped else None
-    return replace(merged, notes=notes, annotations=frame)
+    return replace(merged, notes=notes, annotations=frame, files=single)
+
+
+def merge_folders(folders: Sequence[Dataset], source: str) -> Dataset:
+    """Folders of one kind that hold different samples, such as `tumour` and `normal`."""
+    merged = merge_samples([file for folder in folders for file in folder.files], source)
+    names = [Path(folder.source).absolute().name for folder in folders for _ in folder.files]
+    skipped = [note for folder in folders for note in folder.notes if note.startswith("passed")]
+    frame = pd.DataFrame({"folder": names}) if len(names) > len(folders) else None
+    return replace(merged, notes=[*merged.notes, *skipped], annotations=frame)
 
 
 def merge_samples(files: Sequence[Dataset], source: str) -> Dataset:

@@ -73,15 +73,7 @@ class Opener:
                 self.lineages.update(content.lineages)
                 continue
             groups.setdefault(_kind(content, groups) or index, []).append((stem, content))
-        opened = []
-        for key, group in groups.items():
-            stem, content = group[0]
-            if isinstance(content, Dataset) and content.kind and len(content.table.samples) == 1:
-                source = content.source if len(group) == 1 else f"the {key}"
-                stem = stem if len(group) == 1 else re.sub(r"\W+", "_", content.kind.lower())
-                content = folders.merge_samples([each for _, each in group], source)
-            opened.append((stem, content))
-        return opened
+        return list(map(_merged, groups.values()))
 
     def _open(self, item: Any, role: str) -> tuple[str, Content]:
         if isinstance(item, Table):
@@ -119,9 +111,30 @@ class Opener:
         return folders.merge_folder(folder, files, others)
 
 
+def _merged(group: Sequence[tuple[str, Any]]) -> tuple[str, Sheet | Dataset]:
+    (stem, first), contents = group[0], [content for _, content in group]
+    if not isinstance(first, Dataset):
+        return stem, first
+    if len(group) == 1:  # a file of one sample has yet to be named
+        alone = first.kind and len(first.table.samples) == 1
+        return stem, folders.merge_samples(contents, first.source) if alone else first
+    kind = (first.files or [first])[0].kind
+    merge = folders.merge_folders if first.files else folders.merge_samples
+    return re.sub(r"\W+", "_", kind.lower()), merge(contents, f"the {kind}")
+
+
 def _kind(content: Sheet | Dataset, groups: Mapping[object, list[tuple[str, Any]]]) -> str | None:
-    """What a file of one sample is merged with. Plain lists with no name in common stay apart."""
-    if not isinstance(content, Dataset) or len(content.table.samples) != 1:
+    """What a file or folder is merged with.
+
+    Folders that share a sample stay apart, and so do plain lists with no name in common.
+    """
+    if not isinstance(content, Dataset):
+        return None
+    if content.files:
+        kind, samples = f"folders of {content.files[0].kind}", set(content.table.samples)
+        apart = all(samples.isdisjoint(other.table.samples) for _, other in groups.get(kind, ()))
+        return kind if apart else None
+    if len(content.table.samples) != 1:
         return None
     if content.kind == PLAIN and PLAIN in groups:
         names = set(content.table.features)
