@@ -183,7 +183,7 @@ class Study:
         if scheme.rebalanced and len(self.classes) == 2:
             text += (
                 " Where folds differed in their class counts, training samples were dropped at "
-                "random to match them, which removes the bias of pooling folds."
+                "random to match them, which counters the bias of pooling folds."
             )
         if target := self.protocol.specificity:
             text += (
