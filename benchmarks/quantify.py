@@ -19,7 +19,7 @@ READS = {"small": 1_000_000, "paper": 10_000_000, "large": 100_000_000}
 REFERENCES = {"small": 5_000, "paper": 50_000, "large": 500_000}
 PAIRS = {"small": 50_000, "paper": 400_000, "large": 4_000_000}
 STRAINS = 10
-FEW, MOST_STEPS = 200, 20_000
+FEW, MOST_STEPS = 2000, 10_000
 PIECE = 250_000  # reads, which is about a million alignments
 
 

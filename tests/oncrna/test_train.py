@@ -182,6 +182,13 @@ def test_reads_sheets_and_counts_score_alike(demo):
         assert scores(oncokit.predict(demo, [file], metadata=metadata)) == scores(from_sheet)[2]
 
 
+def test_reads_of_another_kit_or_with_no_match_are_pointed_out(demo, write_sheet, rnas):
+    sheet = write_sheet("s.tsv", {"s": rnas}, "AGATCGGAAGAGCACACGTCTGAACTCCAGTCAC")
+    warnings = " ".join(oncokit.predict(demo, sheet).warnings)
+    assert "trimmed as 'nebnext', and the model's as 'truseq'" in warnings
+    assert "None of the model's RNAs was found in 's'" in warnings
+
+
 @pytest.mark.slow
 def test_the_interval_of_sensitivity_covers_the_truth():
     """The truth is what the saved model and its threshold achieve on 2,000 new people."""

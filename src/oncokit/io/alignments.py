@@ -84,7 +84,9 @@ def as_bam(path: Path, *, header_only: bool = False) -> Iterator[Path]:
         copy = Path(folder) / path.name
         verbosity = pysam.set_verbosity(0)
         try:
-            with pysam.AlignmentFile(str(path)) as source:
+            with pysam.AlignmentFile(str(path), check_sq=False) as source:
+                if not source.nreferences:
+                    raise ValueError("it lists no references")
                 if source.is_cram:
                     raise ValueError("it is CRAM; convert it with samtools view -b")
                 with pysam.AlignmentFile(str(copy), "wbu", template=source) as target:

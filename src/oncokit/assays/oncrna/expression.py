@@ -67,6 +67,12 @@ def depths(cohort: Cohort, column: str | None) -> np.ndarray:
     return found
 
 
+def kits_of(cohort: Cohort) -> list[str]:
+    """The kits that `profile` found in the samples."""
+    names = cohort.annotations["adapter"].dropna() if "adapter" in cohort.annotations else ()
+    return sorted({str(name) for name in names})
+
+
 def measured(values: Matrix) -> sparse.csr_array:
     """The cells that hold a count other than zero."""
     matrix = sparse.csr_array(values, copy=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.assays.oncrna import summary
-from oncokit.assays.oncrna.expression import as_source, depths, load_counts
+from oncokit.assays.oncrna.expression import as_source, depths, kits_of, load_counts
 from oncokit.assays.oncrna.profiling import count, kind_of
 from oncokit.assays.oncrna.rnas import Library
 from oncokit.compute.resources import Resources
@@ -176,6 +176,17 @@ def score(model: Model, cohort: Cohort, reads: np.ndarray, absent: str | None) -
         )
     if empty := int(gaps[:, ~lacking].sum()):
         notes.append(f"Imputed {empty:,} empty cells from the training set.")
+    trained = model.details["kits"]
+    if trained and (other := [kit for kit in kits_of(cohort) if kit not in trained]):
+        warnings.append(
+            f"These reads were trimmed as {listed(other)}, and the model's as {listed(trained)}. "
+            "Kits favour different RNAs, so the threshold may not carry over."
+        )
+    if names and len(bare := np.flatnonzero(~(counts > 0).any(axis=1))):
+        warnings.append(
+            f"None of the model's RNAs was found in {listed(cohort.samples[i] for i in bare)}. "
+            "Check the species and the kit before trusting a negative call."
+        )
     if not names:
         warnings.append("This model holds no RNA, so it gives every sample 0.5.")
     x = np.where(gaps, arrays["mean"], np.log1p(counts * (1e6 / reads)[:, None]))

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from oncokit.assays.oncrna import summary
-from oncokit.assays.oncrna.expression import as_source, depths, load_counts, per_million
+from oncokit.assays.oncrna.expression import as_source, depths, kits_of, load_counts, per_million
 from oncokit.assays.oncrna.procedure import SEEN_IN, BaggedLogistic, final_task
 from oncokit.assays.oncrna.rnas import LOCUS, SEQUENCE
 from oncokit.compute.resources import ComputeOptions, Resources
@@ -128,6 +128,7 @@ def train(
         arrays |= {"spread": spread, **drift.reference(inputs)}
         arrays |= remember(study.cohort, study.group, fingerprint(inputs))
         details = outcome | {"group": study.group, "rnas": names, "depth": depth}
+        details["kits"] = kits_of(cohort)
         details |= evaluation.model_details | (_how_counted(source, names) if depth else {})
         sizes = {
             "library": len(gaps),

@@ -142,9 +142,9 @@ def _composition(samples: Sequence[str], level: Level) -> "Figure":
             bars.append(
                 axes.fill_betweenx(rows.repeat(2), across, back, color=colours[index], lw=0)
             )
-        cv.name_rows(axes, labels) if labels else axes.set(
-            ylim=(len(samples) - 0.5, -0.5), yticks=[]
-        )
+        if labels:
+            cv.name_rows(axes, labels)
+        axes.set(ylim=(len(samples) - 0.5, -0.5), yticks=[])
         axes.set(xlim=(0, 1), xlabel="Relative activity")
         cv.unit_ticks(axes.xaxis)
         cv.legend(figure, bars, names)
