@@ -74,6 +74,7 @@ def test_a_single_split_and_whole_cohorts(profile, later):
     split = kmers.classify(profile, metadata=later, **OUTCOME, cv="70/30", top=2)
     assert split.predictions["label"].value_counts().tolist() == [6, 6]
     assert (split.features, "70/30 split" in split.report.html()) == (2, True)
+    assert not any("loo" in warning for warning in split.warnings)
     by = kmers.classify(profile, metadata=later, **OUTCOME, cv="by:cohort")
     assert by.predictions["fold"].tolist() == [1, 2] * 20
     with pytest.raises(UsageError, match="single split"):
@@ -91,6 +92,9 @@ def test_discovery_samples_and_patients_are_kept_out_under_any_name(
     left_out = set(metadata["sample"]) - set(result.index["sample"])
     assert left_out == {"new1", "new2", "v03"}
     assert left_out.isdisjoint(result.predictions["sample"])
+    with pytest.raises(DataError, match="without 2 samples that took part in discovery"):
+        few = metadata.iloc[[0, -1, -2]]
+        kmers.classify(profiles, metadata=few, **OUTCOME)
     assert oncokit.predict(trained, again).predictions["in_training"].all()
     for name in ("profile.tsv", "../discovery/case_enriched.fasta"):
         shutil.copy(profile.path / name, tmp_path)

@@ -16,7 +16,7 @@ class KeyIndex:
         shift = np.uint64(64 - bits - 5)
         hashes = keys * GOLDEN  # a bijection, so equal hashes are equal keys
         order = xp.argsort(hashes)
-        entries = xp.full((self.size + 1, 2), np.iinfo(np.uint64).max, np.uint64)
+        entries = xp.full((self.size + 1, 2), ~np.uint64(0), np.uint64)
         entries[:-1, 0], entries[:-1, 1] = hashes[order], order.astype(np.uint64)
         slots = xp.zeros(1 << bits, np.uint64)
         if self.size:

@@ -17,13 +17,13 @@ from oncokit.assays.kmers.replication import Comparisons
 from oncokit.assays.kmers.samples import home_folder
 from oncokit.assays.kmers.tables import model_inputs, value_prints
 from oncokit.compute.resources import ComputeOptions
-from oncokit.errors import UsageError
+from oncokit.errors import DataError, OncokitError, UsageError
 from oncokit.io.annotations import as_values
 from oncokit.io.cohort import MetadataInputs
 from oncokit.io.model import Model
 from oncokit.io.outcome import define_outcome, find_groups, strata_levels
 from oncokit.io.sources import several
-from oncokit.io.spelling import letters
+from oncokit.io.spelling import counted, letters
 from oncokit.learn.forest import TREES, forest_engine
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
@@ -81,9 +81,19 @@ def classify(
         where=where, samples_in=samples_in, rank=rank,
         named=[label, *protocol.columns, *filter(None, [cohort])],
     )  # fmt: skip
-    labelled, labels, classes = define_outcome(given.cohort, label, case, control)
-    everyone, given = given, given.restricted(labelled)
-    study = Study.of(given.cohort, labels, classes, protocol, depth=given.reads)
+    if group is None and given.discovery:
+        protocol = replace(protocol, group=given.discovery.get("group"))
+    try:
+        labelled, labels, classes = define_outcome(given.cohort, label, case, control)
+        everyone, given = given, given.restricted(labelled)
+        study = Study.of(given.cohort, labels, classes, protocol, depth=given.reads)
+    except OncokitError as error:
+        if not given.excluded:
+            raise
+        raise DataError(
+            f"{error} That is without {counted(len(given.excluded), 'sample')} that took part in "
+            "discovery. To use those, give the discovery's run folder in place of the profile."
+        ) from error
     study = split_once(study, tenths) if tenths else study
     outcome = {"label": label, "case": as_values(case), "control": as_values(control or ())}
     cohort = cohort or Scheme.parse(protocol.cv).by or _cohort_column(everyone, label)

@@ -99,6 +99,12 @@ class HeldOut(Study):
 
     tenths: int = 3
 
+    @property
+    def warnings(self) -> list[str]:
+        """With one fold, nothing is pooled, so the lack of rebalancing does no harm."""
+        design = replace(self.design, scheme=Scheme(2))
+        return super(HeldOut, replace(self, design=design)).warnings
+
     def describe(self) -> str:
         grouped = f", grouped by {self.group}" if self.group else ""
         shares = f"{100 - 10 * self.tenths}/{10 * self.tenths}"
