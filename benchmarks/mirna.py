@@ -124,6 +124,8 @@ def main() -> None:
         peer = theirs(lambda: precomputed_search(x, y, splits, gammas), 2)
         if peer:
             row(job, timing, "SVC on precomputed kernels", peer, target="5×")
+    if "grid" in arguments.only and arguments.size == "large":
+        tenfold(xp)
     if "impute" in arguments.only:
         gappy = values[:, preparation.kept]
         gappy[gappy == 0] = np.nan
@@ -151,6 +153,18 @@ def main() -> None:
             whole_commands(counts, metadata, source, searched)
         else:
             protocol(counts, metadata, source)
+
+
+def tenfold(xp) -> None:
+    """Ten times the paper's samples: on a CPU, a pair of classes at a time."""
+    made = simulate(2300, cancers=PAPER)
+    labels = pd.factorize(made.metadata["cancer_type"].mask(made.metadata["tissue"] == "normal"))[0]
+    fold = Design(labels + 1, np.arange(len(labels)), Scheme(10), 0).everyone()
+    x = xp.asarray(prepare(to_log_rpm(made.counts.fillna(0).to_numpy()), fold.labels)[1])
+    splits = inner_splits(fold, 3)
+    with threadpool_limits(1):
+        timing = best(lambda: fit_svm(x, fold.labels, splits, threads=cores()), 1)
+    row(f"3 × 3 grid on 3 folds, and refit (simulated, {len(x):,} × {x.shape[1]})", timing)
 
 
 def whole_commands(counts, metadata, source: str, searched: Timing) -> None:

@@ -7,12 +7,19 @@ from sklearn.svm import SVC
 
 import oncokit
 from oncokit.assays.mirna.expression import prepare, to_log_rpm
+from oncokit.assays.mirna.simulate import as_array
 
 pytestmark = pytest.mark.slow
 PAPER = (
     "THYM LUSC PAAD CHOL ESCA STAD LIHC THCA ACC DLBC MESO CESC OV TGCT UCS KICH KIRP LGG PCPG "
     "SKCM UVM"
 )
+
+
+def read(data):
+    folder = data / "tables" / "tcga-mirna"
+    counts = pd.read_csv(folder / "mirna_read_counts.tsv.gz", sep="\t", index_col=0)
+    return counts, pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0).loc[counts.index]
 
 
 def run(data, device, **options):
@@ -48,10 +55,23 @@ def test_all_33_cancers_and_files_from_todays_gdc(data, device):
     )
 
 
+def test_held_out_patients_on_other_platforms(data):
+    counts, samples = read(data)
+    names = samples["cancer_type"].where(samples["tissue"] == "tumor", "Normal")
+    known = samples["cancer_type"].isin(PAPER.split())
+    held = known & (pd.factorize(samples["patient"])[0] % 6 == 0)
+    options = {"label": "cancer_type", "normal": "tissue=normal", "cv": 2, "tree": "none"}
+    model = oncokit.mirna.diagnose(counts[known & ~held], metadata=samples, **options).model
+    for frame, least in ((counts[held], 0.96), (as_array(counts[held]), 0.92)):
+        calls = oncokit.predict(model, frame).predictions.set_index("sample")
+        right = (calls["predicted"] == names[calls.index]).mean()
+        assert right > least and calls["unlike_training"].mean() < 0.03
+    leukaemia = oncokit.predict(model, counts[names == "LAML"]).predictions
+    assert leukaemia["unlike_training"].mean() > 0.9
+
+
 def test_predictions_agree_with_libsvms(data):
-    folder = data / "tables" / "tcga-mirna"
-    counts = pd.read_csv(folder / "mirna_read_counts.tsv.gz", sep="\t", index_col=0)
-    samples = pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0).loc[counts.index]
+    counts, samples = read(data)
     y = pd.factorize(samples["cancer_type"].where(samples["tissue"] == "tumor", "Normal"))[0]
     x = prepare(to_log_rpm(counts.to_numpy()), y)[1]
     ours, theirs = (

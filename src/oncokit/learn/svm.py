@@ -267,7 +267,7 @@ def _choose(parts: Sequence[HeldOut], classes: int, grid: Grid) -> tuple[int, di
 
 
 def most_memory(labels: np.ndarray) -> int:
-    """The bytes worth taking for labels (levels, samples): past 2 GB, what the largest pair needs."""
+    """Bytes worth taking for labels (levels, samples): 2 GB, or what the largest pair needs."""
     pair = max(int(np.sort(np.bincount(level))[-2:].sum()) for level in labels)
     return max(2 << 30, needs(pair))
 

@@ -10,8 +10,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.model_selection import check_cv
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 from threadpoolctl import threadpool_limits
 
 from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
@@ -19,19 +17,9 @@ from oncokit.compute.devices import cores, free_memory
 from oncokit.errors import ConvergenceWarning, DataError
 from oncokit.learn.elimination import shrinking_panels
 from oncokit.learn.engines import svm_engine
-from oncokit.learn.estimators import _matrix, _Selector
+from oncokit.learn.estimators import _classes, _matrix, _Selector
 from oncokit.learn.imputation import NEIGHBOURS, Donors
 from oncokit.learn.svm import Grid, Split, fit_svm, kernel_margins, kernel_probabilities
-
-
-def _classes(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    if y is None:
-        raise DataError("This estimator requires y to be passed, but the target y is None")
-    y = column_or_1d(y.to_numpy() if hasattr(y, "to_cupy") else to_host(y), warn=True)
-    check_classification_targets(y)
-    if len(y) != samples:
-        raise DataError(f"X has {samples} samples and y has {len(y)}")
-    return np.unique(y, return_inverse=True)
 
 
 def _several(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:

@@ -99,6 +99,11 @@ def predict(
     if label:
         notes = [note for note in notes if f"no value in '{label}'" not in note]
         notes += _label_notes(given, truth)
+    if levels and found.unlike.any():
+        notes.append("A sample unlike training counts in the figures by its likeliest class.")
+    # Where every outlier is unlike training, one warning says all.
+    repeats = result.extra["drift"] and result.extra["drift"]["outliers"] == found.unlike.sum()
+    warnings = [w for w in result.warnings if not (repeats and "far from the training" in w)]
     usual_sections = result.sections
 
     def sections() -> list["Section"]:
@@ -112,7 +117,8 @@ def predict(
         return [first, *own[::-1], *rest] if finest in levels else [*own[::-1], *rest]
 
     result = replace(
-        result, path=None if out is None else Path(out), sections=sections, notes=notes,
+        result, path=None if out is None else Path(out), sections=sections,
+        notes=notes, warnings=warnings,
         title="Validation on a new cohort" if levels else "Diagnosis of new samples",
         summary=_summary(cohort, found, levels), metrics={**result.metrics, **metrics},
         headlines=["accuracy", *(name for name in metrics if name.startswith("accuracy"))],

@@ -104,7 +104,7 @@ def _sensitivity_figure(classes: pd.DataFrame) -> Figure:
         cv.name_rows(axes, names, headings=headings)
         axes.hlines(places, part["sensitivity_low"], part["sensitivity_high"], cv.CONTROL, lw=1)
         cv.dots(axes, part["sensitivity"].to_numpy(float), np.array(places), 0).set_alpha(1)
-        axes.set(xlim=(lowest - 0.01, 1.01), xlabel="Sensitivity")
+        axes.set(xlim=(lowest - (1 - lowest) / 30, 1 + (1 - lowest) / 30), xlabel="Sensitivity")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     return figure
 

@@ -82,10 +82,10 @@ def read_tree(source: "str | Path | pd.DataFrame", classes: Sequence[str]) -> Tr
         )
     if twice := repeated([slug(name) for name, _ in columns]):
         raise DataError(f"{sheet.source} has the level {listed(twice)} twice. Rename one.")
-    known = [len(wanted.intersection(map(key_of, column))) for _, column in columns]
-    if known[0] > known[-1]:
+    keys = {name: set(map(key_of, column)) for name, column in columns}
+    if keys[columns[0][0]] & wanted:
         columns.reverse()
-    columns.sort(key=lambda column: len(set(map(key_of, column[1]))))
+    columns.sort(key=lambda column: (len(keys[column[0]]), len(keys[column[0]] & wanted)))
     levels = [name for name, _ in columns]
     spelled: dict[tuple[int, str], str] = {}
     parents: dict[tuple[int, str], str] = {}
