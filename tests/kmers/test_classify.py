@@ -154,6 +154,13 @@ def test_nested_discovery_on_shuffled_labels_finds_nothing(discovery, sheet):
     assert "2 of 2 folds found no marker" in result.report.html()
 
 
+@pytest.mark.slow
+def test_nested_leave_one_out_learns_a_threshold(discovery, sheet):
+    result = kmers.classify(discovery, metadata=sheet, **OUTCOME, cv="loo", specificity=0.9)
+    assert len(result.folds) == 32
+    assert result.metrics["sensitivity"].value > 0.8
+
+
 def test_the_library_engine_agrees(profile, later, trained):
     result = kmers.classify(profile, metadata=later, **OUTCOME, cv=2, engine="sklearn")
     assert (result.engine, result.metrics["auc"].value > 0.8) == ("sklearn", True)

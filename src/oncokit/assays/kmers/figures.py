@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from oncokit.assays.kmers.abundance import log_abundance, marker_index
@@ -47,7 +49,8 @@ def heat_map(
     cv.name_rows(axes, names)
     for band in list(axes.patches):
         band.remove()
-    image = axes.imshow(shown, aspect="auto", cmap="viridis_r", interpolation="none")
+    blues = ListedColormap(colormaps["Blues"](np.linspace(0.25, 1, 128)))
+    image = axes.imshow(shown, aspect="auto", cmap=blues, interpolation="none")
     sizes = np.bincount(labels, minlength=len(classes))[::-1]
     ends = np.cumsum(sizes) - 0.5
     captions = [f"{fit(name, 1.8)} ({n:,})" for name, n in zip(classes[::-1], sizes, strict=True)]

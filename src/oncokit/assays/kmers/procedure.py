@@ -28,7 +28,7 @@ def training_parts(study: Study) -> dict[bytes, Fold]:
     design, protocol = study.design, study.protocol
     folds = [design.everyone(), *map(design.fold, range(len(design)))]
     if protocol.specificity:
-        folds += [inner for fold in folds[1:] for inner in thresholds._inner(fold)]
+        folds += thresholds.threshold_folds(design)
     for permuted in map(design.permuted, range(protocol.permutations)):
         folds += map(permuted.fold, range(len(design)))
     return {fold_key(fold): fold for fold in folds}

@@ -108,6 +108,8 @@ class Comparisons:
         tests = self.index_tests.set_axis(
             ["Cohort", "Disease", "Samples", "Median index", "Against", "AUC", "p"], axis=1
         )
+        for name, form in (("Median index", "{:z.2f}"), ("AUC", "{:.2f}"), ("p", "{:.2g}")):
+            tests[name] = tests[name].map(form.format, na_action="ignore")
         blocks = [
             Plot("index", figures.index_strips(strips[:MOST_DRAWN]), caption),
             Table(

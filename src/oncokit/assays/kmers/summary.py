@@ -128,8 +128,8 @@ class Account:
         if self.fact("significant"):
             return (
                 f"The significant k-mers make {counted(self.fact('short'), 'short marker')}, and "
-                f"no clean marker of {self.criteria.min_length:,} bases ({self._dropped()}). Such "
-                "k-mers are often chance or single variants; --min-length keeps shorter markers."
+                f"none of {self.criteria.min_length:,} bases (cleaning {self._dropped()}). "
+                "Such k-mers are often chance or variants; --min-length keeps shorter markers."
             )
         sizes = f"{contrast.cases.sum():,} + {(~contrast.cases).sum():,}"
         best, usual = contrast.p_at(1, 0), contrast.p_at(0.8, 0.1)
@@ -153,7 +153,8 @@ class Account:
 
     def _dropped(self) -> str:
         counts = {text: self.fact(f"dropped_{name}") for name, text in _DROPPED.items()}
-        return "dropped: " + (", ".join(f"{n:,} {text}" for text, n in counts.items() if n) or "0")
+        reasons = ", ".join(f"{count:,} as {text}" for text, count in counts.items() if count)
+        return f"dropped {reasons or 'none'}"
 
     def sections(self, markers: pd.DataFrame) -> list["Section"]:
         from oncokit.assays.kmers import figures
@@ -170,7 +171,7 @@ class Account:
         funnel = pd.DataFrame(
             {"Stage": list(stages), "Number": [f"{n:,}" for n in stages.values()]}
         )
-        caption = f"What each stage kept. In cleaning, {self._dropped()}."
+        caption = f"The stages of discovery. Cleaning {self._dropped()}."
         steps: list[Block] = [Table(funnel, caption, half=True)]
         scores, passing = self.found.facts["curve"]
         p = tail(scores / STEPS)
@@ -205,8 +206,8 @@ class Account:
                 Plot("markers", figure, f"The top {counted(len(top), 'marker')} in every sample."),
                 Table(
                     table,
-                    "Abundance is per billion k-mers. The same samples chose these markers, so the "
-                    "p-values are no evidence. markers.tsv has every marker and its sequence.",
+                    "The top markers, with abundances per billion k-mers. The same samples chose "
+                    "them, so the p-values are no evidence. markers.tsv has all, with sequences.",
                 ),
             ]
         method = Paragraph(discovery_methods(self.criteria, self.adjust))
