@@ -158,7 +158,8 @@ def test_nested_discovery_on_shuffled_labels_finds_nothing(discovery, sheet):
 def test_nested_leave_one_out_learns_a_threshold(discovery, sheet):
     result = kmers.classify(discovery, metadata=sheet, **OUTCOME, cv="loo", specificity=0.9)
     assert len(result.folds) == 32
-    assert result.metrics["sensitivity"].value > 0.8
+    assert result.predictions["threshold"].between(0, 1).all()
+    assert min(result.metrics[name].value for name in ("auc", "specificity")) > 0.85
 
 
 def test_the_library_engine_agrees(profile, later, trained):
