@@ -6,6 +6,7 @@ import inspect
 import pytest
 from conftest import require
 
+from oncokit.assays.mirna.baselines import estimators
 from oncokit.compute.cluster import local_cluster_options
 from oncokit.compute.resources import Resources
 from oncokit.learn.engines import Library, choose_engine
@@ -39,6 +40,11 @@ def test_forest_and_its_way_to_tree_arrays():
     assert (forest.n_estimators, forest.min_samples_leaf, forest.random_state) == (7, 2, 5)
     assert callable(forest.as_treelite)
     assert callable(importlib.import_module("treelite.sklearn").export_model)
+
+
+def test_the_classifiers_that_diagnosis_is_compared_with():
+    makers = [type(model).__module__.split(".")[0] for _, model in estimators(CUML, 9)]
+    assert makers == ["cuml", "cuml", "sklearn", "cuml", "cuml"]  # cuML has no LDA
 
 
 def test_auto_gives_cuml_forests_and_large_tall_problems():
