@@ -3,9 +3,9 @@
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
+from oncokit.compute.threads import spread
 from oncokit.errors import DataError
 from oncokit.kernels import information
-from oncokit.learn.distances import spread
 
 MOST_FEATURES = 10_000  # every pair of them is compared
 _PATIENCE = 5

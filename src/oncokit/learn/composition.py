@@ -60,7 +60,7 @@ class Compositions:
 
         by_feature = zip(*(_compress(table.T, xp) for table in tables), strict=True)
         counts, samples, values = (xp.concatenate(parts) for parts in by_feature)
-        self._by_feature = _starts(counts), samples, xp.log(values)
+        self.by_feature = _starts(counts), samples, xp.log(values)
 
         counts, features, values = zip(*(_compress(table, xp) for table in tables), strict=True)
         starts, values = _starts(xp.concatenate(counts)), xp.concatenate(values)
@@ -82,7 +82,7 @@ class Compositions:
         """training: (folds, samples), 1.0 for the samples to learn from and 0.0 for the rest."""
         xp = self.xp
         seen = xp.empty((len(training), self.edges[-1]), bool)
-        kernels.detect(seen.size, *self._by_feature[:2], training, seen)
+        kernels.detect(seen.size, *self.by_feature[:2], training, seen)
         smallest = self._sums[3] / xp.maximum(self._sums[1], 1e-300)
         usable = (training[:, None] > 0) & (self._sums[0] > 0)
         limit = xp.where(usable, smallest, 1.0).min(axis=2)
@@ -115,7 +115,7 @@ class LogRatios:
         xp, tables = self.data.xp, self.data.tables
         excess = xp.empty((2, len(training), len(tables)))
         kernels.excess_moments(
-            excess[0].size, *self.data._by_feature, tables, training, self.centre, self.zero, excess
+            excess[0].size, *self.data.by_feature, tables, training, self.centre, self.zero, excess
         )
         count = training.sum(axis=1, keepdims=True)
         weighted = self.zero * training[:, None]
@@ -133,7 +133,7 @@ class LogRatios:
         positions[xp.arange(folds)[:, None], slots] = xp.arange(samples.shape[1])
         out = xp.empty((folds, features.shape[1], samples.shape[1]))
         kernels.expand(
-            features.size, *data._by_feature, data.tables, self.centre, self.zero,
+            features.size, *data.by_feature, data.tables, self.centre, self.zero,
             features, means, samples, positions, out,
         )  # fmt: skip
         return out

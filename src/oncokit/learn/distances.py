@@ -1,26 +1,12 @@
 """Products and squared distances of all pairs of samples, in float32."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, on_gpu
-
-T = TypeVar("T")
-R = TypeVar("R")
+from oncokit.compute.threads import spread
 
 # Tiles are of fixed size, so that rounding does not depend on the number of threads.
 _TILE = 512
-
-
-def spread(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """`work` on each item, on up to `threads` threads."""
-    if min(threads, len(items)) <= 1:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
 
 
 def symmetric_product(left: Array, right: Array, threads: int = 1, out: Array = None) -> Array:

@@ -8,51 +8,21 @@ The signature's fit step, as a pipeline:
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
+from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.errors import DataError
 from oncokit.learn.bootstrap import Resampler, excludes_zero, tally_signs
 from oncokit.learn.composition import Compositions, ZeroReplacement, transform
+from oncokit.learn.estimator_inputs import MaskSelector, checked_classes, checked_matrix
 from oncokit.learn.filters import variable_enough
 from oncokit.learn.logistic import BatchedLogistic, fit_logistic, warn_unconverged
 from oncokit.learn.predictors import two_classes
 
 
-def _matrix(estimator: Any, x: Any, *, reset: bool, **checks: Any) -> Array:
-    """x as float64. CuPy arrays and cuDF frames stay on their device."""
-    if not reset:
-        check_is_fitted(estimator)
-    if not (hasattr(x, "to_cupy") or on_gpu(x)):
-        return validate_data(estimator, x, reset=reset, dtype=np.float64, **checks)
-    values = x.to_cupy() if hasattr(x, "to_cupy") else x
-    xp, gaps = namespace(values), checks.get("ensure_all_finite") == "allow-nan"
-    if values.ndim != 2 or (xp.isinf(values) if gaps else ~xp.isfinite(values)).any():
-        raise DataError("X must have samples in rows, features in columns and finite values")
-    # scikit-learn keeps the names and the width; an empty host frame shows it both.
-    outline = pd.DataFrame(columns=list(getattr(x, "columns", range(values.shape[1]))))
-    validate_data(estimator, outline, reset=reset, skip_check_array=True)
-    return values.astype(np.float64, copy=False)
-
-
-def _classes(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The classes, and each sample's index among them, on the host."""
-    if y is None:
-        raise DataError("This estimator requires y to be passed, but the target y is None")
-    y = column_or_1d(y.to_numpy() if hasattr(y, "to_cupy") else to_host(y), warn=True)
-    check_classification_targets(y)
-    if len(y) != samples:
-        raise DataError(f"X has {samples} samples and y has {len(y)}")
-    return np.unique(y, return_inverse=True)
-
-
 def _binary(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    classes, codes = _classes(y, samples)
+    classes, codes = checked_classes(y, samples)
     if len(classes) != 2:
         found = f"{len(classes)} class{'es' * (len(classes) > 1)}"
         raise DataError(f"Only binary classification is supported. y has {found}.")
@@ -70,7 +40,7 @@ class CenteredLogRatio(TransformerMixin, BaseEstimator):
         return self
 
     def _counts(self, X: Any, *, reset: bool) -> Array:
-        x = _matrix(self, X, reset=reset, accept_sparse="csr")
+        x = checked_matrix(self, X, reset=reset, accept_sparse="csr")
         if x.min() < 0:
             raise DataError("Negative values in data passed to CenteredLogRatio")
         return x
@@ -92,19 +62,7 @@ class CenteredLogRatio(TransformerMixin, BaseEstimator):
         return tags
 
 
-class _Selector(SelectorMixin, BaseEstimator):
-    support_: np.ndarray
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_
-
-    def transform(self, X: Any) -> Array:
-        x = _matrix(self, X, reset=False)
-        return x[:, namespace(x).asarray(np.flatnonzero(self.support_))]
-
-
-class VarianceFilter(_Selector):
+class VarianceFilter(MaskSelector):
     """Drops the features whose variance is under a percentile of all variances."""
 
     def __init__(self, percentile: float = 25) -> None:
@@ -113,12 +71,12 @@ class VarianceFilter(_Selector):
     def fit(self, X: Any, y: Any = None) -> Self:
         if not 0 <= self.percentile <= 100:
             raise DataError(f"percentile must be from 0 to 100, not {self.percentile}")
-        variance = _matrix(self, X, reset=True).var(axis=0)[None]
+        variance = checked_matrix(self, X, reset=True).var(axis=0)[None]
         self.support_ = to_host(variable_enough(variance, variance >= 0, self.percentile)[0])
         return self
 
 
-class BootstrapSelector(_Selector):
+class BootstrapSelector(MaskSelector):
     """Keeps the features whose logistic coefficient has a 95% bootstrap interval off zero."""
 
     def __init__(self, c: float = 1.0, bootstraps: int = 1000, random_state: Any = 0) -> None:
@@ -130,7 +88,7 @@ class BootstrapSelector(_Selector):
         """Draws are stratified by class, and take whole `groups`."""
         if not (self.c > 0 and self.bootstraps > 1):
             raise DataError("c must be positive, and bootstraps 2 or more")
-        x = _matrix(self, X, reset=True)
+        x = checked_matrix(self, X, reset=True)
         xp, (_, labels) = namespace(x), _binary(y, len(x))
         codes = (
             np.arange(len(x))
@@ -163,7 +121,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
         self.c = c
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x = _matrix(self, X, reset=True)
+        x = checked_matrix(self, X, reset=True)
         self.classes_, labels = _binary(y, len(x))
         weights = None if sample_weight is None else to_host(sample_weight)
         if weights is not None and (weights.ndim != 1 or not weights.any()):
@@ -173,7 +131,7 @@ class LogisticClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> Array:
-        x = _matrix(self, X, reset=False)
+        x = checked_matrix(self, X, reset=False)
         return x @ namespace(x).asarray(self.coef_[0]) + float(self.intercept_[0])
 
     def predict_proba(self, X: Any) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
+from oncokit.compute.threads import spread
 from oncokit.kernels.neighbours import borrow
-from oncokit.learn.distances import spread
 
 NEIGHBOURS = 5
 

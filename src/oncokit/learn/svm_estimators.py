@@ -17,13 +17,13 @@ from oncokit.compute.devices import cores, free_memory
 from oncokit.errors import ConvergenceWarning, DataError
 from oncokit.learn.elimination import shrinking_panels
 from oncokit.learn.engines import svm_engine
-from oncokit.learn.estimators import _classes, _matrix, _Selector
+from oncokit.learn.estimator_inputs import MaskSelector, checked_classes, checked_matrix
 from oncokit.learn.imputation import NEIGHBOURS, Donors
 from oncokit.learn.svm import Grid, Split, fit_svm, kernel_margins, kernel_probabilities
 
 
 def _several(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
-    classes, labels = _classes(y, samples)
+    classes, labels = checked_classes(y, samples)
     if len(classes) < 2:
         raise DataError("y has 1 class, and two or more are needed")
     return classes, labels
@@ -51,7 +51,7 @@ class SupportVectorClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Inner folds are stratified, and keep `groups` whole."""
-        x = _matrix(self, X, reset=True)
+        x = checked_matrix(self, X, reset=True)
         self.classes_, labels = _several(y, len(x))
         given: Any = (self.c,) if self.gamma is None else (self.c, self.gamma, False)
         splits = self._splits(labels, None if groups is None else to_host(groups))
@@ -85,11 +85,11 @@ class SupportVectorClassifier(ClassifierMixin, BaseEstimator):
 
     def pairwise_margins(self, X: Any) -> Array:
         """(samples, classes, classes): the decision value of the first class against the second."""
-        x = _matrix(self, X, reset=False)
+        x = checked_matrix(self, X, reset=False)
         return kernel_margins(self.arrays_, x)
 
     def predict_proba(self, X: Any) -> Array:
-        x = _matrix(self, X, reset=False)
+        x = checked_matrix(self, X, reset=False)
         return kernel_probabilities(self.arrays_, x)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -108,11 +108,13 @@ class NeighbourImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.neighbours < 1:
             raise DataError(f"neighbours must be 1 or more, not {self.neighbours}")
-        self.donors_ = to_host(_matrix(self, X, reset=True, ensure_all_finite="allow-nan")).copy()
+        self.donors_ = to_host(
+            checked_matrix(self, X, reset=True, ensure_all_finite="allow-nan")
+        ).copy()
         return self
 
     def transform(self, X: Any) -> Array:
-        x = _matrix(self, X, reset=False, ensure_all_finite="allow-nan")
+        x = checked_matrix(self, X, reset=False, ensure_all_finite="allow-nan")
         donors = Donors(namespace(x).asarray(self.donors_), precise=True)
         with threadpool_limits(1):
             return donors.fill(x, self.neighbours, self.threads or cores())
@@ -123,7 +125,7 @@ class NeighbourImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-class PanelSelector(_Selector):
+class PanelSelector(MaskSelector):
     """CFS, then recursive elimination to `size` features; with None, CFS alone. Scale X first."""
 
     def __init__(
@@ -134,7 +136,7 @@ class PanelSelector(_Selector):
     def fit(self, X: Any, y: Any) -> Self:
         if self.size is not None and self.size < 1:
             raise DataError(f"size must be 1 or more, or None, not {self.size}")
-        x = _matrix(self, X, reset=True)
+        x = checked_matrix(self, X, reset=True)
         (_, labels), sizes = _several(y, len(x)), [self.size] if self.size else []
         options = _options(x, self.engine, self.threads)
         with threadpool_limits(1):

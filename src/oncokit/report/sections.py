@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from oncokit.io.spelling import counted
 from oncokit.report import figures, tables
 from oncokit.report.frame import Block, Paragraph, Plot, Section, Table
 from oncokit.stats.agreement import confusion
@@ -81,7 +82,7 @@ def permutation_section(
 ) -> Section:
     """The observed metric against its values, (permutations,), under permuted labels."""
     text = (
-        f"The whole procedure was rerun on {tables.plural(len(null), 'permutation')} of the "
+        f"The whole procedure was rerun on {counted(len(null), 'permutation')} of the "
         f"labels. The mean {metric} was then {null.mean():.2f}, against {observed:.2f} with the "
         f"true labels: p = {p:.2g}. The smallest p that this many permutations can give is "
         f"{1 / (1 + len(null)):.2g}."

@@ -90,11 +90,6 @@ def averaging(predictions: Predictions, what: str) -> str:
     return f" {what} are means over {repeats} repeats." if repeats > 1 else ""
 
 
-def plural(count: int, noun: str) -> str:
-    """`1 group`, `1,200 groups`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _count(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0")
 

@@ -8,20 +8,19 @@ import os
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
 from oncokit.compute.arrays import Array, to_host
 from oncokit.sequence.kmers import add_counts, batched, count_records, padded, to_records
 
-T = TypeVar("T")
 _RECORD = 16  # bytes
 _EXPANDED = 500  # bytes that counting a record can take
 
@@ -34,14 +33,6 @@ class Workspace:
     memory: int
     threads: int
     folder: Path
-
-
-def in_threads(work: Callable[[int], T], count: int, threads: int) -> list[T]:
-    """`work` of 0 to `count`; after a failure, no more of them start."""
-    if threads == 1:
-        return list(map(work, range(count)))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, range(count)))
 
 
 class Counter:

@@ -1,7 +1,6 @@
 """Distances between samples, principal coordinates, and PERMANOVA."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.threads import spread
 from oncokit.kernels.distances import BLOCK, shared_abundance
 
 _TILE_FEATURES = 2048  # one block of them stays in a CPU's cache
@@ -35,9 +35,8 @@ def bray_curtis(shares: Any, xp: ModuleType = np, threads: int = 1) -> Array:
         blocks[rows // BLOCK, indices, rows % BLOCK] = values
         arguments = count * samples, offsets, indices, values, blocks, shared
         if xp is np and threads > 1:  # early blocks have more work, so threads take turns
-            with ThreadPoolExecutor(threads) as pool:
-                turns = [(low, arguments[0], threads, *arguments[1:]) for low in range(threads)]
-                list(pool.map(lambda turn: shared_abundance.cpu(*turn), turns))
+            turns = [(low, arguments[0], threads, *arguments[1:]) for low in range(threads)]
+            spread(lambda turn: shared_abundance.cpu(*turn), turns, threads)
         else:
             shared_abundance(*arguments)
     lower = xp.tril(xp.maximum(1 - shared.reshape(samples, -1)[:, :samples], 0), -1)
@@ -147,9 +146,8 @@ def permanova(
     if total <= 1e-12:
         return Permanova(None, 0.0, 1.0)
     (observed,) = between(contrast[None]).tolist()
-    with ThreadPoolExecutor(threads if xp is np else 1) as pool:
-        chunks = (pool.map if xp is np else map)(shuffled, range(0, permutations, _SHUFFLES))
-        reached = sum(int((null >= observed - 1e-10 * total).sum()) for null in chunks)
+    chunks = spread(shuffled, range(0, permutations, _SHUFFLES), threads if xp is np else 1)
+    reached = sum(int((null >= observed - 1e-10 * total).sum()) for null in chunks)
     rest, freedom = total - observed, len(labels) - len(members) - 1
     f = observed * freedom / rest if freedom and rest > 1e-12 * total else None
     return Permanova(f, observed / total, (1 + reached) / (1 + permutations))

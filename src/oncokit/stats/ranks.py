@@ -1,6 +1,5 @@
 """The Mann-Whitney test on many features at once, and Benjamini-Hochberg."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.threads import spread
 from oncokit.kernels.ranks import BLOCK, compare_pairs, merge_ranks, order_keys
 
 ALTERNATIVES = ("two-sided", "greater", "less")
@@ -106,12 +106,7 @@ def mann_whitney(
         tile = xp.ascontiguousarray(tile.toarray() if sparse else tile, dtype=dtype)
         out[:, low : low + width] = to_host(_scores(tile, blocks, correction))
 
-    starts = range(0, values.shape[1], width)
-    if threads > 1 and xp is np:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(test, starts))
-    else:
-        list(map(test, starts))
+    spread(test, range(0, values.shape[1], width), threads if xp is np else 1)
     u, auc, z, variance, untied = out
     m, n = map(len, blocks[0]) if len(blocks) == 1 else (0, 0)
     clean = (untied == (m + n) ** 3 - (m + n)) & (correction != "none")

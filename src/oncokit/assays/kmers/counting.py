@@ -13,6 +13,7 @@ import pandas as pd
 from oncokit.assays.kmers import budget
 from oncokit.assays.kmers.samples import Sample, count_samples, home_folder
 from oncokit.compute.resources import ComputeOptions
+from oncokit.compute.threads import spread
 from oncokit.errors import OncokitError, UsageError
 from oncokit.io.reads import first_name
 from oncokit.io.samplesheet import checksum
@@ -20,7 +21,6 @@ from oncokit.io.spelling import counted, listed, repeated
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.sequence import kmertable
-from oncokit.sequence.counting import in_threads
 from oncokit.sequence.kmers import check_k
 
 
@@ -50,7 +50,7 @@ def count(
         raise UsageError(f"{pipes[0]} is a pipe, and reads are opened more than once. Give a file.")
     if dump is not None:
         _check_dump(Path(dump), files, out, force)
-    digests = tuple(in_threads(lambda i: checksum(given[i]), len(given), min(len(given), 4)))
+    digests = tuple(spread(checksum, given, 4))
     sample = Sample(files[0].name, files, digests, () if unpaired else _mates(files))
     inputs = dict(zip(map(str, given), digests, strict=True))
     with (

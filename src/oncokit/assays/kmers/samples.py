@@ -16,6 +16,7 @@ from oncokit.compute.arrays import to_host
 from oncokit.compute.resources import Resources
 from oncokit.compute.runner import Runner
 from oncokit.compute.site import Arrays, Site
+from oncokit.compute.threads import spread
 from oncokit.errors import DataError, OncokitError
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.reads import Reads, check_mates, read_chunks
@@ -23,7 +24,7 @@ from oncokit.io.runfolder import RunFolder
 from oncokit.io.samplesheet import load_samples, sample_files
 from oncokit.io.spelling import counted, listed
 from oncokit.kernels.kmers import hash_reads
-from oncokit.sequence.counting import Workspace, in_threads, open_counter
+from oncokit.sequence.counting import Workspace, open_counter
 from oncokit.sequence.kmertable import MANIFEST, KmerTable, partition_file, write_partition
 
 COLUMNS = ("reads", "reads2")
@@ -110,7 +111,7 @@ def count_sample(
                 total = int(counts.sum(dtype=np.uint64))
                 return [size, total, *at_least, *[0] * (33 - len(at_least))]
 
-            found = np.array(in_threads(write, partitions, space.threads))
+            found = np.array(spread(write, range(partitions), space.threads))
         total, at_least = int(found[:, 1].sum()), found[:, 2:].sum(axis=0)
         if not total:
             raise no_kmers(sample, sum(reading.reads), k)

@@ -11,7 +11,7 @@ from oncokit.assays.mirna.expression import Preparation, prepare
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.digest import digest
 from oncokit.compute.site import Arrays, Site
-from oncokit.learn.distances import spread
+from oncokit.compute.threads import spread
 from oncokit.learn.elimination import shrinking_panels
 from oncokit.learn.svm import Grid, Svm, fit_svm, fit_svms, inner_splits, most_memory, needs
 from oncokit.validate.loop import FoldResult, Job, Plan, Procedure
