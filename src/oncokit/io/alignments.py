@@ -197,6 +197,10 @@ class _Stream:
             self.data = self.data[used:]
             buffers = pa.py_buffer(offsets), pa.py_buffer(text)
             names = pa.LargeStringArray.from_buffers(count, *buffers)
+            try:
+                names.validate(full=True)
+            except pa.ArrowInvalid as error:
+                raise _damaged(self.path, "a reference's name is not UTF-8") from error
             yield References(first, names, lengths[:count], digest)
             if (first := first + count) < total:
                 self.extend()

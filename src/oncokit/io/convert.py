@@ -1,7 +1,6 @@
 """Any input, as oncokit reads it, as one tidy table."""
 
 import contextlib
-import io
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -105,8 +104,8 @@ def _content(annotations: pd.DataFrame, table: Table, path: Path) -> bytes:
         return igzip.compress(text, 2, mtime=0) if path.suffix.lower() == ".gz" else text
     if path.suffix.lower() == ".h5ad":
         return h5ad_bytes(table, annotations)
-    _frame(annotations, table).reset_index().to_parquet(buffer := io.BytesIO(), index=False)
-    return buffer.getvalue()
+    frame = _frame(annotations, table).reset_index()
+    return frame.to_parquet(index=False, write_page_checksum=True)
 
 
 def _text(annotations: pd.DataFrame, table: Table, separator: str) -> bytes:

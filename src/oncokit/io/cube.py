@@ -76,10 +76,12 @@ class RawStore(ArrayStore):
     def check(self) -> "RawStore":
         disk = self.array
         needed = disk.place + disk.dtype.itemsize * int(np.prod(disk.shape))
-        if (size := disk.path.stat().st_size) < needed:
+        size = disk.path.stat().st_size
+        # A few bytes may trail, but room for another row or band means that the header is wrong.
+        if not 0 <= (size - needed) * max(disk.shape) < needed:
             raise DataError(
-                f"{disk.path} is truncated: it has {size:,} bytes, and its header calls for "
-                f"{needed:,}. Copy it again."
+                f"{disk.path} is truncated, or its header is another cube's: it has {size:,} "
+                f"bytes, and the header calls for {needed:,}. Copy both again."
             )
         return self
 

@@ -73,7 +73,7 @@ def read_and_hash(source: Source) -> tuple[bytes, Callable[[], str]]:
         try:
             check_size(size := file.stat().st_size, source)
             with file.open("rb") as stream:
-                data = stream.read(size or limit + 1)  # a pipe has no size
+                data = stream.read(size) if size else _past(stream, limit)  # a pipe has no size
         except OSError as error:
             raise DataError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
     checksum = partial(_sha256, data)
@@ -82,9 +82,17 @@ def read_and_hash(source: Source) -> tuple[bytes, Callable[[], str]]:
         checksum = partial(pool.submit(checksum).result)
         pool.shutdown(wait=False)
     if data.startswith(_GZIP):
-        data = _unzipped(data, limit + 1, source)
+        data = _unzipped(data, limit, source)
     check_size(len(data), source, limit)
     return data, checksum
+
+
+def _past(stream: Any, limit: int) -> bytes:
+    """To the end, or just past `limit`. One read would reserve all of `limit` in memory."""
+    whole = io.BytesIO()
+    while whole.tell() <= limit and whole.write(stream.read(1 << 20)):
+        pass
+    return whole.getvalue()
 
 
 def _sha256(data: bytes) -> str:
@@ -117,10 +125,10 @@ def as_text(data: bytes, source: Source) -> str:
         raise DataError(f"{source}, line {line}: not UTF-8 text. {remedy}") from error
 
 
-def _unzipped(data: bytes, most: int, source: Source) -> bytes:
+def _unzipped(data: bytes, limit: int, source: Source) -> bytes:
     try:
         with igzip.IGzipFile(fileobj=io.BytesIO(data)) as stream:
-            return stream.read(most)
+            return _past(stream, limit)
     except (OSError, EOFError, _DAMAGED) as error:
         raise DataError(
             f"{source} is a truncated or damaged gzip file ({error}). Copy or download it again."

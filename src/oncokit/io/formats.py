@@ -4,6 +4,7 @@ The content decides the format, not the name.
 """
 
 import io
+import re
 import zipfile
 from typing import Any
 
@@ -36,11 +37,13 @@ Content = Sheet | Dataset | Taxonomy
 
 _ZIP, _OLD_EXCEL, _PARQUET, _ARROW = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"ARROW1"
 _REFUSED = {
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
-    b"X\n\0\0\0": "an R object. Export it with write.csv",
-    b"RDX3\n": "an R workspace. Export the table with write.csv",
+    rb"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    rb"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
+    rb"X\n\0\0\0": "an R object. Export it with write.csv",
+    rb"RDX3\n": "an R workspace. Export the table with write.csv",
+    rb"(?i)\s*<(!doctype|html)": "a web page. Download the table itself",
+    rb"BAM\x01|[>@].*\n[ACGTUNacgtun]{15}": "sequence data, and a table is needed here",
 }
 
 
@@ -95,6 +98,8 @@ def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[
         return biom.read_json(data, name), notes
     if geo.START.match(data[:200].removeprefix(b"\xef\xbb\xbf")):
         return geo.read_series_matrix(data, name), notes
+    if not (typed or data.endswith((b"\n", b"\r"))):
+        notes.append("its last line has no line end. Check that the file was not cut short.")
     if role != "sheet" and (reader := find_reader(data, in_a_set=role == "member")):
         return reader(data, name), notes
     return read_delimited(data, name, typed=typed), notes
@@ -108,7 +113,7 @@ def _refuse_others(data: bytes, source: str) -> None:
     if data[257:262] == b"ustar":
         raise DataError(f"{source} is a tar archive. Unpack it, and give the folder.")
     for magic, problem in _REFUSED.items():
-        if data.startswith(magic):
+        if re.match(magic, data[:2000]):
             raise DataError(f"{source} is {problem}.")
 
 
@@ -141,6 +146,6 @@ def _columnar(data: bytes, source: str) -> Sheet:
     with parsing(source, "Parquet or Feather"):
         if data.startswith(_ARROW):
             return FrameSheet.of(feather.read_table(pa.BufferReader(data)).to_pandas(), source)
-        file = parquet.ParquetFile(pa.BufferReader(data))
+        file = parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         check_size(8 * file.metadata.num_rows * file.metadata.num_columns, source, 4 * MAX_BYTES)
         return FrameSheet.of(file.read(use_pandas_metadata=True).to_pandas(), source)

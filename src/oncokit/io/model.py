@@ -12,11 +12,13 @@ import numpy as np
 
 from oncokit import __version__
 from oncokit.errors import DataError
+from oncokit.io.spelling import listed
 from oncokit.io.write import write_whole
 
 FORMAT = 1
 KINDS = ("linear", "kernel", "tree", "ratio", "ensemble")
 MOST_BYTES = 8 << 30
+_CONTENTS = "contents.json"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +59,7 @@ class Model:
                 content = io.BytesIO()
                 np.save(content, array, allow_pickle=False)
                 add(f"{name}.npy", content.getvalue())
+            add(_CONTENTS, json.dumps(_checksums(archive)).encode())
         return buffer.getvalue()
 
     def save(self, path: str | Path) -> None:
@@ -71,6 +74,11 @@ def load_model(source: str | Path | bytes) -> Model:
     return _read(path, str(path))
 
 
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    """A model's parts make sense only together, so the file lists them as they were written."""
+    return {part.filename: part.CRC for part in archive.infolist() if part.filename != _CONTENTS}
+
+
 def _read(file: Path | io.BytesIO, path: str) -> Model:
     try:
         with zipfile.ZipFile(file) as archive:
@@ -81,6 +89,14 @@ def _read(file: Path | io.BytesIO, path: str) -> Model:
                 raise DataError(
                     f"{path} was written by oncokit {header['oncokit']}, in a form that "
                     f"oncokit {__version__} does not know. Upgrade oncokit."
+                )
+            written = json.loads(archive.read(_CONTENTS))
+            if changed := sorted(
+                {name for name, _ in written.items() ^ _checksums(archive).items()}
+            ):
+                raise DataError(
+                    f"{path} was altered after oncokit wrote it, in {listed(changed, 3)}. Copy it "
+                    "again, or train it again."
                 )
             arrays = {
                 name.removesuffix(".npy"): np.load(

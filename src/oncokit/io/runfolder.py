@@ -15,9 +15,24 @@ from oncokit.io.write import write_whole
 STATE = ".oncokit"
 FORMAT = 1
 
+Digests = dict[str, list[str]]
+
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _read_ledger(path: Path) -> tuple[str | None, Digests, Digests]:
+    """The run's key, its results and its inputs. A damaged ledger vouches for no file."""
+    try:
+        ledger = json.loads(path.read_bytes())
+        results, inputs = (
+            {name: list(digests) for name, digests in ledger[part].items()}
+            for part in ("results", "inputs")
+        )
+        return ledger["run"], results, inputs
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        return None, {}, {}
 
 
 class RunFolder:
@@ -28,13 +43,7 @@ class RunFolder:
         self.force = force
         self.checkpoints = path / STATE / "checkpoints.db"
         self._ledger_path = path / STATE / "ledger.json"
-        try:
-            ledger = json.loads(self._ledger_path.read_bytes())
-        except (FileNotFoundError, ValueError):
-            ledger = {}
-        self._run: str | None = ledger.get("run")
-        self._results: dict[str, list[str]] = ledger.get("results", {})
-        self._inputs: dict[str, list[str]] = ledger.get("inputs", {})
+        self._run, self._results, self._inputs = _read_ledger(self._ledger_path)
 
     def _own(self, name: str) -> bool:
         """Whether a file is as oncokit left it."""
@@ -72,7 +81,7 @@ class RunFolder:
         }
         write_whole(self._ledger_path, json.dumps(ledger, indent=1).encode())
 
-    def _put(self, entries: dict[str, list[str]], files: Mapping[str, bytes]) -> None:
+    def _put(self, entries: Digests, files: Mapping[str, bytes]) -> None:
         # The ledger goes first and lists old and new, so that a crash leaves no file unaccounted.
         for name, content in files.items():
             entries[name] = list({*entries.get(name, []), _digest(content)})

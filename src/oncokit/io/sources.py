@@ -36,8 +36,15 @@ class Opener:
     """Keeps each file's checksum, and notes on how files were read."""
 
     inputs: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
     lineages: dict[str, str] = field(default_factory=dict)
+    _noted: dict[str, list[str]] = field(default_factory=dict)  # each note's files
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{f'Each of {listed(files, 3)}' if files[1:] else files[0]}: {note}"
+            for note, files in self._noted.items()
+        ]
 
     def metadata(self, item: MetadataInput, source: str = "the metadata") -> Sheet:
         if is_frame(item):
@@ -98,7 +105,8 @@ class Opener:
                 f"type {type(source).__name__}."
             )
         content, self.inputs[str(source)], notes = open_file(source, role=role)
-        self.notes += [f"{source}: {note}" for note in notes]
+        for note in notes:
+            self._noted.setdefault(note, []).append(str(source))
         return content
 
     def _folder(self, folder: Path) -> Dataset:

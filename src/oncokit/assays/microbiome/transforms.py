@@ -63,7 +63,8 @@ class Profiles:
         """(samples, features), under a trained model's `delta` for each table."""
         data = self.on(np)
         everyone = np.arange(data.samples)[None]
-        replacement = ZeroReplacement(np.ones((1, self.features), bool), delta[None])
+        everything = np.ones((1, self.features), bool)
+        replacement = ZeroReplacement(everything, delta.reshape(1, len(self.tables)))
         return data.log_ratios(replacement, everyone).dense(features[None], everyone)[0].T
 
 
