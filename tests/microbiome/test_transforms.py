@@ -73,3 +73,14 @@ def test_an_absent_measurement_is_not_zero_and_training_samples_are_known():
     assert np.abs(scores(found) - scores(oncokit.predict(result, new))).max() < 0.25
     assert not found.predictions["in_training"].any()
     assert oncokit.predict(result, train.rename(index=str.lower)).predictions["in_training"].all()
+
+
+@pytest.mark.parametrize("transform", ["clr", "none"])
+def test_a_small_total_marks_a_sample_as_nearly_empty_only_in_counts(transform):
+    train, new = ((cohort.species * 1e4).round().add(1) for cohort in (COHORT, LATER))
+    train.iloc[0], new.iloc[0] = 2, 3
+    result = run(train, transform=transform)
+    found = oncokit.predict(result, new)
+    for each in (result, found):
+        assert any("nearly empty" in text for text in each.warnings) == (transform == "clr")
+    assert found.predictions["near_empty"].sum() == (transform == "clr")

@@ -108,9 +108,8 @@ class NeighbourImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.neighbours < 1:
             raise DataError(f"neighbours must be 1 or more, not {self.neighbours}")
-        self.donors_ = to_host(
-            checked_matrix(self, X, reset=True, ensure_all_finite="allow-nan")
-        ).copy()
+        x = checked_matrix(self, X, reset=True, ensure_all_finite="allow-nan")
+        self.donors_ = to_host(x).copy()
         return self
 
     def transform(self, X: Any) -> Array:

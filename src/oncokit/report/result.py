@@ -1,6 +1,7 @@
 """What every command returns, and the files that it makes in a run folder."""
 
 import gc
+import hashlib
 import json
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -185,6 +186,11 @@ def model_of(source: Model | Result | str | Path) -> Model:
     if model is None:
         raise UsageError("This result holds no model.")
     return model if isinstance(model, Model) else load_model(model)
+
+
+def model_checksum(model: Model) -> str:
+    """The SHA-256 of the model's file, by which a run records the model that it used."""
+    return hashlib.sha256(model.to_bytes()).hexdigest()
 
 
 def _plain(value: object) -> str:

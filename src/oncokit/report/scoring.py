@@ -1,6 +1,5 @@
 """From any model's scores on a new cohort to a result, with a validation where there are labels."""
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,7 +17,7 @@ from oncokit.io.model import Model
 from oncokit.io.outcome import class_labels, define_outcome, find_groups, strata_levels
 from oncokit.io.spelling import counted, listed, value_key
 from oncokit.io.table import Matrix
-from oncokit.report.result import Result
+from oncokit.report.result import Result, model_checksum
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate, score_text
 from oncokit.validate import confounding, subgroups, thresholds
@@ -65,7 +64,9 @@ class Scores:
     """What an assay makes of a cohort. `features` counts the model's that were found.
 
     `inputs` are the features whose training values went to `drift.reference`. `depth` is each
-    sample's number of reads, where the tables' totals do not give it.
+    sample's number of reads, where the tables' totals do not give it. Without `counts`,
+    those totals cannot show that a sample is nearly empty. `unlike` marks samples that the assay's
+    own warnings already call unlike training.
     """
 
     probabilities: np.ndarray  # (samples, classes)
@@ -75,6 +76,8 @@ class Scores:
     notes: Sequence[str] = ()
     inputs: "Matrix | None" = None
     depth: np.ndarray | None = None
+    counts: bool = True
+    unlike: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +119,12 @@ class _Validation:
         ]
 
 
+def check_absent(absent: str) -> None:
+    """`--absent` says what a model's feature is when the input does not list it."""
+    if absent not in ("zero", "unmeasured"):
+        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
+
+
 def report_scores(
     model: Model,
     cohort: Cohort,
@@ -128,18 +137,19 @@ def report_scores(
     sections: Callable[[], Sequence["Section"]] = tuple,
     tables: Mapping[str, pd.DataFrame] | None = None,
     columns: Mapping[str, Any] | None = None,
+    label_notes: Sequence[str] | None = None,
 ) -> Result:
     """Every sample is scored. Those that training saw are left out of the metrics.
 
     An assay may add `sections` to the report, `tables` to the folder, and `columns`, in the
-    cohort's order, to predictions.tsv.
+    cohort's order, to predictions.tsv. Its `label_notes` replace the note on samples with no label.
     """
     if labels.prevalence and len(model.classes) > 2:
         raise UsageError(f"--prevalence needs two classes, and the model has {len(model.classes)}.")
     groups, group, note = find_groups(cohort, labels.group)
     unit = group or model.details.get("group")
     seen = overlap(dict(model.arrays), cohort, unit, scores.fingerprints)
-    truth, notes = _truth(model, cohort, labels)
+    truth, notes = _truth(model, cohort, labels, name_unlabelled=label_notes is None)
     everyone = Predictions(
         cohort.samples, model.classes, np.maximum(truth, 0), pd.factorize(groups)[0],
         scores.probabilities[None], np.zeros((1, len(truth)), int),
@@ -148,7 +158,8 @@ def report_scores(
     )  # fmt: skip
     frame = everyone.to_frame().assign(in_training=seen.trained_on)
     frame["label"] = frame["label"].where(truth >= 0)
-    amounts, typical = Amounts.of(cohort, labels.depth, scores.depth), model.details.get("typical")
+    amounts = Amounts.of(cohort, labels.depth, scores.depth, counts=scores.counts)
+    typical = model.details.get("typical")
     frame["near_empty"] = amounts.flagged(typical)
     if apart := drift(model.arrays, scores.inputs, scores.fingerprints):
         frame = frame.assign(distance=apart.distances, outlier=apart.outliers)
@@ -163,8 +174,7 @@ def report_scores(
             found["confounding"] = confounding.to_frame(validated.checks)
         if validated.by_strata:
             found["subgroups"] = subgroups.to_frame(validated.by_strata)
-    digest = hashlib.sha256(model.to_bytes()).hexdigest()
-    settings = {**settings, **vars(labels), "group": group, "model_sha256": digest}
+    settings = {**settings, **vars(labels), "group": group, "model_sha256": model_checksum(model)}
     strata = validated and [list(levels) for levels in validated.strata.values()]
     data = [table.to_csv() for table in found.values()], repr(strata)
     summary = f"Scored {counted(len(truth), 'sample')} with a fixed {model.assay} model."
@@ -184,7 +194,7 @@ def report_scores(
         *_overlap_warnings(cohort, seen),
         *(validated.warnings if validated else ()),
         *amounts.warnings(typical),
-        *(apart.warnings(cohort.samples) if apart else ()),
+        *(apart.warnings(cohort.samples, scores.unlike) if apart else ()),
     ]
     resources = Resources(device="cpu")
     with start_run(
@@ -199,7 +209,7 @@ def report_scores(
             metrics=validated.metrics if validated else {},
             tables=found | dict(tables or {}),
             warnings=warnings,
-            notes=[*notes, *([note] if note else []), *scores.notes],
+            notes=[*notes, *([note] if note else []), *scores.notes, *(label_notes or ())],
             extra={
                 "validated": int(valid.sum()),
                 "in_training": int(seen.trained_on.sum()),
@@ -208,11 +218,16 @@ def report_scores(
         )
 
 
-def _truth(model: Model, cohort: Cohort, labels: Labels) -> tuple[np.ndarray, Sequence[str]]:
+def _truth(
+    model: Model, cohort: Cohort, labels: Labels, *, name_unlabelled: bool
+) -> tuple[np.ndarray, Sequence[str]]:
     """Each sample's class in the model, or -1; and the cohort's notes."""
     truth = np.full(len(cohort.samples), -1)
     if labels.label is None:
         return truth, cohort.notes
+    samples = pd.Index(cohort.samples)
+    if not name_unlabelled:
+        cohort = cohort.take(cohort.annotations[labels.label].notna().to_numpy())
     if len(model.classes) == 2:
         case, control = _outcome(model, cohort, labels)
         kept, codes, _ = define_outcome(cohort, labels.label, case, control, both=False)
@@ -222,7 +237,7 @@ def _truth(model: Model, cohort: Cohort, labels: Labels) -> tuple[np.ndarray, Se
         codes = np.array([known.get(value_key(name), -1) for name in names])[found]
         if unknown := [name for name in names if value_key(name) not in known]:
             kept = kept.with_notes(f"The model has no class {listed(unknown)}; not validated.")
-    truth[pd.Index(cohort.samples).get_indexer(kept.samples)] = codes
+    truth[samples.get_indexer(kept.samples)] = codes
     return truth, kept.notes
 
 

@@ -74,7 +74,7 @@ class Counter:
                     if turn in waiting:
                         waiting.remove(turn)
 
-        def work(thread: int) -> None:
+        def work() -> None:
             try:
                 self._gather(chunks())
             except BaseException:
@@ -84,8 +84,8 @@ class Counter:
         try:
             threads = self.space.threads if self.space.xp is np else min(self.space.threads, 2)
             with ThreadPoolExecutor(threads) as pool:
-                helpers = [pool.submit(work, thread) for thread in range(1, threads)]
-                work(0)  # here, where an interrupt arrives
+                helpers = [pool.submit(work) for _ in range(1, threads)]
+                work()  # here, where an interrupt arrives
                 for helper in helpers:
                     helper.result()
         finally:

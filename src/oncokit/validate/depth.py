@@ -19,14 +19,21 @@ NEAR_BARE = 0.1  # of the median number of features detected
 
 @dataclass(frozen=True, eq=False)
 class Amounts:
-    """Per sample, by name: `depths` (NaN where unknown), and numbers of features `detected`."""
+    """Per sample, by name: `depths` (NaN where unknown), and numbers of features `detected`.
+
+    Without `counts`, they come from values for which a small total or a zero is no sign of failure.
+    """
 
     samples: tuple[str, ...]
     depths: dict[str, np.ndarray]
     detected: dict[str, np.ndarray]
+    counts: bool = True
 
     @classmethod
-    def of(cls, cohort: Cohort, column: str | None, known: np.ndarray | None = None) -> "Amounts":
+    def of(
+        cls, cohort: Cohort, column: str | None, known: np.ndarray | None = None,
+        *, counts: bool = True,
+    ) -> "Amounts":  # fmt: skip
         """Depth is `column`, or else `known`, or else the total of each table of counts."""
         if column is not None:
             return cls(cohort.samples, {"depth": _numbers(cohort, column)}, {})
@@ -40,7 +47,7 @@ class Amounts:
             detected[f"number of features detected{where}"] = (table.values > 0).sum(axis=1)
             if not (cells > np.floor(cells)).any() and (cells > 1).any():
                 depths[f"depth{where}"] = _totals(table)
-        return cls(cohort.samples, depths, detected)
+        return cls(cohort.samples, depths, detected, counts)
 
     @property
     def medians(self) -> dict[str, float]:
@@ -48,6 +55,8 @@ class Amounts:
 
     def near_empty(self, typical: Mapping[str, float] | None = None) -> dict[str, np.ndarray]:
         """A mask for each reason that applies. `typical` medians, from training, come first."""
+        if not self.counts:
+            return {}
         medians = self.medians | dict(typical or {})
         limits = {name: NEAR_BARE * medians[name] for name in self.detected} | {
             name: np.clip(ENOUGH, *np.multiply(NEAR_EMPTY, medians[name])) for name in self.depths
@@ -64,14 +73,16 @@ class Amounts:
         """Which samples are nearly empty."""
         return np.any([np.zeros(len(self.samples)), *self.near_empty(typical).values()], axis=0)
 
-    def warnings(self, typical: Mapping[str, float] | None = None) -> list[str]:
+    def warnings(
+        self, typical: Mapping[str, float] | None = None, what: str = "score"
+    ) -> list[str]:
         if not (masks := self.near_empty(typical)):
             return []
         names = np.array(self.samples, dtype=object)[self.flagged(typical)]
         return [
             f"{counted(len(names), 'sample')} {'is' if len(names) == 1 else 'are'} nearly empty, "
-            f"with {' or '.join(masks)}: {listed(names, 4)}. Such a sample's score means little; "
-            "consider leaving it out."
+            f"with {' or '.join(masks)}: {listed(names, 4)}. Such a sample's {what} means "
+            "little; consider leaving it out."
         ]
 
 

@@ -81,14 +81,16 @@ class Drift:
             "shift": self.shift,
         }
 
-    def warnings(self, samples: Sequence[str]) -> list[str]:
+    def warnings(self, samples: Sequence[str], known: np.ndarray | None = None) -> list[str]:
+        """Outliers go unnamed if all are among the `known`, of which another warning tells."""
         found = []
         if self.shift is not None and self.shift > SHIFTED:
             found.append(
                 f"This cohort differs from the training data: its features' means have moved by "
                 f"{self.shift:.2f} standard deviations. The threshold may not carry over."
             )
-        if count := int(self.outliers.sum()):
+        count = int(self.outliers.sum())
+        if count and (known is None or not known[self.outliers].all()):
             furthest = [samples[i] for i in np.argsort(-self.distances, kind="stable")[:count]]
             found.append(
                 f"{counted(count, 'sample')} {'lies' if count == 1 else 'lie'} far from the "

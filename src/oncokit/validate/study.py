@@ -78,11 +78,12 @@ class Study:
     @classmethod
     def of(
         cls, cohort: Cohort, labels: np.ndarray, classes: Sequence[str], protocol: Protocol,
-        depth: np.ndarray | None = None,
+        depth: np.ndarray | None = None, *, counts: bool = True,
     ) -> "Study":  # fmt: skip
         """Checks that the cohort can be validated this way.
 
         `depth` is each sample's number of reads, where the tables' totals do not give it.
+        Without `counts`, the totals cannot show that a sample is nearly empty.
         """
         if len(classes) > 2 and (protocol.specificity or protocol.prevalence):
             raise UsageError(
@@ -108,7 +109,7 @@ class Study:
             thresholds.check_design(design, classes)
         strata = {name: strata_levels(cohort, name) for name in protocol.strata}
         cohort = cohort.with_notes(note) if note else cohort
-        amounts = Amounts.of(cohort, protocol.depth, depth)
+        amounts = Amounts.of(cohort, protocol.depth, depth, counts=counts)
         return cls(cohort, tuple(classes), protocol, design, group, ids, names, strata, amounts)
 
     @property

@@ -138,7 +138,7 @@ def warnings(setup: Setup, found: Sequence["Findings"]) -> list[str]:
 
 def _depth_warnings(setup: Setup) -> Iterator[str]:
     amounts, contrast = Amounts.of(setup.cohort, None), setup.contrast
-    yield from (text.replace("score means", "profile means") for text in amounts.warnings())
+    yield from amounts.warnings(what="profile")
     for name, depth in amounts.depths.items():
         control, case = (np.median(depth[setup.labels == k]) for k in (0, 1))
         p = contrast.test(contrast.averaged(depth[None])).p[0]

@@ -39,7 +39,8 @@ class Intake:
         transforms.described(transform)
         cohort = load_cohort(tables, named=[label, *protocol.columns, *named], **reading)
         cohort, labels, classes = define_outcome(cohort, label, case, control)
-        study = Study.of(profiles.detected_features(cohort, transform), labels, classes, protocol)
+        cohort = profiles.detected_features(cohort, transform)
+        study = Study.of(cohort, labels, classes, protocol, counts=transform != "none")
         settings = {
             "label": label, "case": as_values(case), "control": as_values(control or ()),
             "features": as_values(reading["features"]), "where": reading["where"],

@@ -78,7 +78,8 @@ def score(model: Model, cohort: Cohort, absent: str) -> Scores:
     else:
         scores = probabilities(model, x)
     prints = profiles.fingerprints(values, transform, arrays)
-    return Scores(scores, prints, int(found_all.sum()), warnings, notes, inputs=x)
+    features = int(found_all.sum())
+    return Scores(scores, prints, features, warnings, notes, inputs=x, counts=transform != "none")
 
 
 def _matching(own: Mapping, tables: Sequence[Table]) -> tuple[Table, np.ndarray]:

@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from oncokit.assays.microbiome.matching import score
-from oncokit.errors import UsageError
 from oncokit.io.cohort import MetadataInputs, TableInputs, load_cohort
 from oncokit.io.model import Model
 from oncokit.report.result import Result
-from oncokit.report.scoring import Labels, report_scores
+from oncokit.report.scoring import Labels, check_absent, report_scores
 
 
 def predict(
     model: Model,
-    tables: TableInputs,
+    inputs: TableInputs,
     *,
     metadata: MetadataInputs = None,
     label: str | None = None,
@@ -39,11 +38,10 @@ def predict(
     By default it is zero in a composition, and unmeasured under another transform.
     """
     absent = absent or ("zero" if model.details["transform"] == "clr" else "unmeasured")
-    if absent not in ("zero", "unmeasured"):
-        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
+    check_absent(absent)
     labels = Labels(label, case, control, group, strata, seed, prevalence, depth)
     cohort = load_cohort(
-        tables, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
+        inputs, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
         rank=rank or model.details["rank"], rename=feature_map,
         named=[*labels.columns, *model.details.get("covariates", ())],
         known_features=[name for table in model.details["tables"] for name in table["features"]],

@@ -10,6 +10,7 @@ from oncokit.assays.mirna.names import match, sister_loci, strangers, without_lo
 from oncokit.errors import DataError, UsageError
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table, check_counts
+from oncokit.report.scoring import check_absent
 
 SMALLEST_COHORT = 30
 _REFUSE, _WARN = 0.5, 0.2  # shares of the model's miRNAs that are not measured
@@ -53,8 +54,7 @@ def read_profiles(
     """
     if scale not in (None, "auto", "counts", "log"):
         raise UsageError(f"--scale is auto, counts or log, not '{scale}'.")
-    if absent not in ("zero", "unmeasured"):
-        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
+    check_absent(absent)
     used = np.arange(len(names)) if used is None else used
     given = table.dense()
     told = scale in ("counts", "log")

@@ -30,7 +30,7 @@ _TOP = 3
 
 def predict(
     model: Model,
-    tables: TableInputs,
+    inputs: TableInputs,
     *,
     metadata: MetadataInputs = None,
     label: str | None = None,
@@ -58,7 +58,7 @@ def predict(
         raise UsageError("--normal and --tree say what the labels mean, so they need --label.")
     diagnoser, pooled = Diagnoser(model), parse_normal(normal)
     cohort = load_cohort(
-        tables, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
+        inputs, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
         named=[*labels.columns, *pooled], rename=feature_map,
         known_features=spellings(model.details["table"]),
     )  # fmt: skip
@@ -84,26 +84,22 @@ def predict(
     scores = Scores(
         found.probabilities[finest], found.fingerprints, found.found,
         [*found.warnings, *_unlike_warning(cohort, found)], found.notes, inputs=found.residuals,
+        unlike=found.unlike,
     )  # fmt: skip
     columns = _columns(found) | ({"label": given.to_numpy(object)} if label else {})
     settings |= {"where": where, "normal": pooled}
     result = report_scores(
         model, cohort, scores, labels, settings, None, False,
         columns=columns, tables={"likeliest": _likeliest(cohort.samples, found)},
+        label_notes=_label_notes(given, truth) if label else None,
     )  # fmt: skip
     new = ~result.predictions["in_training"].to_numpy()
     levels = _validated(cohort, found, truth, new, group)
     metrics = level_metrics({k: v for k, v in levels.items() if k != finest}, seed)
     frames = {"classes": class_table(levels, seed)} if levels else {}
     notes = list(result.notes)
-    if label:
-        notes = [note for note in notes if f"no value in '{label}'" not in note]
-        notes += _label_notes(given, truth)
     if levels and found.unlike.any():
         notes.append("A sample unlike training counts in the figures by its likeliest class.")
-    # Where every outlier is unlike training, one warning says all.
-    repeats = result.extra["drift"] and result.extra["drift"]["outliers"] == found.unlike.sum()
-    warnings = [w for w in result.warnings if not (repeats and "far from the training" in w)]
     usual_sections = result.sections
 
     def sections() -> list["Section"]:
@@ -118,7 +114,7 @@ def predict(
 
     result = replace(
         result, path=None if out is None else Path(out), sections=sections,
-        notes=notes, warnings=warnings,
+        notes=notes,
         title="Validation on a new cohort" if levels else "Diagnosis of new samples",
         summary=_summary(cohort, found, levels), metrics={**result.metrics, **metrics},
         headlines=["accuracy", *(name for name in metrics if name.startswith("accuracy"))],

@@ -111,7 +111,7 @@ def library(
             features=len(found),
             sections=partial(summary.library_sections, tables, kind, shares, source.kits),
             tables=tables,
-            warnings=summary.library_warnings(tables, source.kits, shares),
+            warnings=summary.library_warnings(tables, source.kits),
             notes=cohort.notes,
             extra={"steps": steps},
             attachments=rnas.file() if len(found) else {},

@@ -121,8 +121,8 @@ def count(library: Library, cohort: Cohort, trimming: Trimming, runner: Runner) 
 
 def profile(
     library: PathLike | Result,
-    *,
     metadata: MetadataInputs,
+    *,
     id: str | None = None,
     where: Mapping[str, object] | None = None,
     adapter: str | None = None,

@@ -27,7 +27,7 @@ from oncokit.io.spelling import listed
 from oncokit.io.table import dense, take_columns
 from oncokit.learn.predictors import probabilities
 from oncokit.report.result import Result
-from oncokit.report.scoring import Labels, Scores, report_scores
+from oncokit.report.scoring import Labels, Scores, check_absent, report_scores
 from oncokit.sequence.adapters import Trimming
 from oncokit.validate.provenance import fingerprint
 
@@ -63,8 +63,8 @@ def predict(
 
     `absent` says what an RNA that the table does not list is: "zero" or "unmeasured".
     """
-    if absent not in (None, "zero", "unmeasured"):
-        raise UsageError(f"--absent is 'zero' or 'unmeasured', not '{absent}'.")
+    if absent is not None:
+        check_absent(absent)
     labels = Labels(label, case, control, group, strata, seed, prevalence=prevalence, depth=depth)
     items = several(inputs)
     reading: dict[str, Any] = {"id": id, "where": where}

@@ -33,7 +33,7 @@ def library_opening(tables: Frames, rnas: Library) -> str:
     )
 
 
-def library_warnings(tables: Frames, kits: Kits, shares: Mapping[str, float]) -> list[str]:
+def library_warnings(tables: Frames, kits: Kits) -> list[str]:
     found, steps, groups = [], tables["steps"], tables["groups"]
     if tables["library"].empty:
         step = steps["step"][steps["rnas"].eq(0).idxmax()]

@@ -1,6 +1,5 @@
 """`oncokit mirna recommend`, and `oncokit predict` for a prognosis model."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +20,7 @@ from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort, TableInputs, load_cohort
 from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed
-from oncokit.report.result import Result, model_of
+from oncokit.report.result import Result, model_checksum, model_of
 from oncokit.report.run import start_run
 from oncokit.report.scoring import Labels, Scores, report_scores
 from oncokit.validate.provenance import fingerprint, overlap
@@ -113,8 +112,8 @@ def recommend(
         for flag, text in doubts.items()
         if len(who := flags.index[flags[flag]])
     ]
-    digest = hashlib.sha256(model.to_bytes()).hexdigest()
-    settings = {"cancer": cancer, "where": reading.get("where"), "model_sha256": digest}
+    settings = {"cancer": cancer, "where": reading.get("where")}
+    settings["model_sha256"] = model_checksum(model)
     with start_run(
         "mirna recommend", settings, cohort.inputs, frame.to_csv(),
         resources=Resources(device="cpu"), out=out, force=force,
