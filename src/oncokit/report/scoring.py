@@ -288,13 +288,16 @@ def _sections(
     apart: Drift | None,
     own: Callable[[], Sequence["Section"]],
 ) -> list["Section"]:
-    from oncokit.report import checks, sections
+    from oncokit.report import sections
+    from oncokit.report.calibration import calibration_section
+    from oncokit.report.confounding import confounding_section, near_empty_blocks
+    from oncokit.report.drift import drift_section
     from oncokit.report.frame import Section
     from oncokit.report.methods import write_up
     from oncokit.report.strata import strata_section
 
-    typical, distances = model.details.get("typical"), checks.drift_section(apart, everyone.samples)
-    empty = Section("Nearly empty samples", checks.near_empty_blocks(amounts, typical))
+    typical, distances = model.details.get("typical"), drift_section(apart, everyone.samples)
+    empty = Section("Nearly empty samples", near_empty_blocks(amounts, typical))
     if validated is None:
         scores = everyone.samples, everyone.scores[0], everyone.classes[1], everyone.threshold
         first = (
@@ -319,10 +322,10 @@ def _sections(
         ),
         *own(),
         distances,
-        checks.confounding_section(validated.checks, predictions.binary, amounts, typical)
+        confounding_section(validated.checks, predictions.binary, amounts, typical)
         if validated.checks
         else empty,
-        checks.calibration_section(predictions, metrics, prevalence, labels.seed, trained_at),
+        calibration_section(predictions, metrics, prevalence, labels.seed, trained_at),
         *write_up(
             opening, predictions, metrics, validated.checks, strata=list(validated.strata),
             prevalence=prevalence, seed=labels.seed, answers=answers,

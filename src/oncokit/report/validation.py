@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from oncokit.io.outcome import UNKNOWN
-from oncokit.report.checks import calibration_section, confounding_section
+from oncokit.report.calibration import calibration_section
+from oncokit.report.confounding import confounding_section
 from oncokit.report.frame import Section
 from oncokit.report.methods import write_up
 from oncokit.report.sections import performance_section, permutation_section

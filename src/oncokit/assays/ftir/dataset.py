@@ -15,10 +15,10 @@ from oncokit.io import samplesheet
 from oncokit.io.annotations import column_of, value_keys
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.cube import Cube
-from oncokit.io.formats import open_sheet
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
-from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_spectra, several
+from oncokit.io.sources import several
+from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_spectra
 from oncokit.io.spectralist import axis_of, describe_spectra, pixel_frame
 from oncokit.io.spelling import counted, group_unit, letters, listed
 from oncokit.io.units import conversion_notes
@@ -27,7 +27,6 @@ from oncokit.kernels.spectra import KEPT
 TISSUE = "tissue"  # the annotation that masks give
 FEWEST_PER_IMAGE, MOST_PER_IMAGE = 1000, 10_000  # bounds of the default
 MOST_SPECTRA = 5_000_000
-_SHEET_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def load_dataset(
     axis: np.ndarray | None = None,
 ) -> Dataset:
     """Only spectra that pass the quality filter. `axis` is a model's; else the files decide."""
-    items = list(several(inputs))
+    items = several(inputs)
     if not items or all(map(_is_sheet, items)):
         if not (sheets := [*items, *several(reading.metadata)]):
             raise UsageError("Give files of spectra, or a sample sheet of cubes and masks.")
@@ -100,13 +99,9 @@ def load_dataset(
 
 
 def _is_sheet(item: Any) -> bool:
-    if isinstance(item, pd.DataFrame):
-        return "cube" in map(letters, map(str, item.columns))
-    if not isinstance(item, str | Path) or not Path(item).is_file() or is_spectra(item):
+    if isinstance(item, str | Path) and is_spectra(item):
         return False
-    return Path(item).stat().st_size < _SHEET_BYTES and "cube" in map(
-        letters, open_sheet(item)[0].header
-    )
+    return samplesheet.is_sheet(item, "cube")
 
 
 def _sources(

@@ -1,12 +1,9 @@
-"""`oncokit ftir map` and `oncokit ftir ratio`: a cube, window by window, to a picture."""
+"""`oncokit ftir map`: the tissue in every pixel of a cube."""
 
-import hashlib
-import io
-import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,52 +11,24 @@ import pandas as pd
 from oncokit.assays.ftir import committee
 from oncokit.assays.ftir.colours import SAFE_HUES, paint
 from oncokit.assays.ftir.committee import PARTS
-from oncokit.assays.ftir.preprocessing import Preprocessing, Source, split_options
+from oncokit.assays.ftir.preprocessing import Preprocessing, Source
+from oncokit.assays.ftir.scan import Scan, open_image, scan_resources, tiff_bytes
 from oncokit.assays.ftir.scoring import stored_steps, unvalidated
-from oncokit.compute.arrays import Array, namespace, to_host
-from oncokit.compute.devices import cores
-from oncokit.compute.resources import Resources
-from oncokit.compute.runner import Runner
-from oncokit.compute.site import Arrays, Site
-from oncokit.errors import DataError, UsageError
-from oncokit.io.cube import WINDOW_BYTES, Cube, Window
+from oncokit.compute.arrays import Array, namespace
+from oncokit.compute.resources import ComputeOptions
+from oncokit.compute.site import Site
+from oncokit.errors import DataError
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
-from oncokit.io.model import Model, load_model
-from oncokit.io.spectra import AxisInput, SpectraInput, as_image, open_spectra
-from oncokit.io.spectralist import spacing
+from oncokit.io.model import Model
+from oncokit.io.spectra import AxisInput, SpectraInput
 from oncokit.io.spelling import listed, value_key
-from oncokit.io.units import conversion_notes
 from oncokit.kernels.spectra import KEPT
-from oncokit.report.result import Result
+from oncokit.report.result import Result, model_checksum, model_of
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate
 
-_MOST_THREADS = 16  # each holds a window, and more would only wait for the disk
 _DOUBTFUL = 0.5  # a confidence below which no tissue has most of the vote
-
-
-@dataclass(frozen=True, eq=False)
-class Scan:
-    """What every window shares. It has either a model's `committees` or one `metric`'s bands."""
-
-    source: Source
-    steps: Preprocessing
-    axis: np.ndarray
-    committees: Mapping[str, np.ndarray] | None = None
-    metric: tuple[int, int] = (0, 0)
-
-    def run(self, runner: Runner) -> tuple[Arrays, list[str]]:
-        """Whole images, and notes."""
-        cube, windows = self.source.cube, self.source.windows()
-        runner.require_paths([file.absolute() for file in cube.files])
-        parts = runner.map("Mapping", _window_task, self, windows, needs=4 * WINDOW_BYTES)
-        images = {name: np.empty(cube.shape, part.dtype) for name, part in parts[0].items()}
-        for window in reversed(windows):
-            for name, part in parts.pop().items():
-                images[name][window] = part.reshape(images[name][window].shape)
-        notes = self.steps.check_quality(images["status"], images["amide"], cube.source, image=True)
-        return images, [*conversion_notes({cube.source: self.source.scale}), *notes]
 
 
 def classify(
@@ -74,49 +43,15 @@ def classify(
     return {"labels": labels, "confidence": confidence, "status": status}
 
 
-def _window_task(scan: Scan, window: Window, site: Site) -> Arrays:
-    raw, count = scan.source.read(window)
-    found = {"amide": raw[-1].copy()}
-    raw = site.xp.asarray(raw)
-    if model := scan.committees:
-        committees = site.load("model", lambda: {k: site.xp.asarray(v) for k, v in model.items()})
-        found |= classify(raw, scan.steps, scan.axis, committees)
-    else:
-        spectra, status = scan.steps.apply(raw, scan.axis)
-        ratio = spectra[scan.metric[0]] / spectra[scan.metric[1]]
-        found |= {
-            "ratio": site.xp.where(status == KEPT, ratio, np.float32("nan")),
-            "status": status,
-        }
-    return {name: to_host(values)[:count] for name, values in found.items()}
+@dataclass(frozen=True, eq=False)
+class _TissueScan(Scan):
+    committees: Mapping[str, np.ndarray]
 
-
-def _resources(compute: Mapping[str, Any]) -> Resources:
-    given = Resources(**compute)
-    in_process = not (given.threads or given.workers or given.scheduler or given.client)
-    return replace(given, threads=min(cores(), _MOST_THREADS)) if in_process else given
-
-
-def _open(cube: SpectraInput, wavenumbers: AxisInput, pixel_size: float | None) -> Cube:
-    if pixel_size is not None and not 0 < pixel_size < np.inf:
-        raise UsageError(f"--pixel-size takes micrometres above 0, not {pixel_size}.")
-    image = as_image(
-        open_spectra(
-            Path(cube).expanduser().absolute() if isinstance(cube, str | Path) else cube,
-            wavenumbers,
+    def measure(self, raw: Array, site: Site) -> dict[str, Array]:
+        committees = site.load(
+            "model", lambda: {name: site.xp.asarray(a) for name, a in self.committees.items()}
         )
-    )
-    return replace(image, pixel=pixel_size or image.pixel)
-
-
-def _tiff(image: np.ndarray, pixel: float | None, **options: Any) -> bytes:
-    import tifffile
-
-    if pixel:
-        options |= {"resolution": (1e4 / pixel, 1e4 / pixel), "resolutionunit": "CENTIMETER"}
-    content = io.BytesIO()
-    tifffile.imwrite(content, image, **options)
-    return content.getvalue()
+        return classify(raw, self.steps, self.axis, committees)
 
 
 def map_cube(
@@ -131,7 +66,7 @@ def map_cube(
     wavenumbers: AxisInput = None,
     out: str | Path | None = None,
     force: bool = False,
-    **compute: Any,
+    **compute: Unpack[ComputeOptions],
 ) -> Result:
     """Classify every pixel of a cube. With `mask`, also say how far the map agrees with it.
 
@@ -140,27 +75,23 @@ def map_cube(
     from oncokit.assays.ftir import pictures
     from oncokit.report.frame import Block, Plot, Section, Table
 
-    resources = _resources(compute)
-    given = model.model if isinstance(model, Result) else model
-    loaded = load_model(given) if isinstance(given, str | Path) else given
-    if loaded is None or loaded.assay != "ftir":
+    resources = scan_resources(compute)
+    loaded = model_of(model)
+    if loaded.assay != "ftir":
         raise DataError(f"{model} is not an FTIR model. Give one that oncokit ftir train made.")
-    steps, axis, names = (
-        stored_steps(loaded, amide_range),
-        loaded.arrays["wavenumbers"],
-        loaded.classes,
-    )
-    image = _open(cube, wavenumbers, pixel_size)
+    steps = stored_steps(loaded, amide_range)
+    axis, names = loaded.arrays["wavenumbers"], loaded.classes
+    image = open_image(cube, wavenumbers, pixel_size)
     truth = None
     if mask is not None:
         truth = read_mask(mask, image.shape, None if classes is None else read_mapping(classes))
         truth = _in_model(truth, names)
-    scan = Scan(
+    scan = _TissueScan(
         Source.of(image, axis, steps, units), steps, axis, {n: loaded.arrays[n] for n in PARTS}
     )
     inputs = image.checksum()
     settings = asdict(steps) | {"units": units, "pixel_size": image.pixel}
-    settings["model_sha256"] = hashlib.sha256(loaded.to_bytes()).hexdigest()
+    settings["model_sha256"] = model_checksum(loaded)
     identity = list(inputs.values()), image.wavenumbers, truth
     with start_run(
         "ftir map", settings, inputs, identity, resources=resources, out=out, force=force
@@ -213,9 +144,9 @@ def map_cube(
             extra={"shape": image.shape, "masked": labels.size - kept, **legend},
             attachments={
                 "map.png": pictures.to_png(figure),
-                "labels.tif": _tiff(labels, image.pixel, metadata=legend),
-                "confidence.tif": _tiff(confidence, image.pixel),
-                "colours.tif": _tiff(
+                "labels.tif": tiff_bytes(labels, image.pixel, metadata=legend),
+                "confidence.tif": tiff_bytes(confidence, image.pixel),
+                "colours.tif": tiff_bytes(
                     paint(labels, confidence, len(names)), image.pixel, photometric="rgb"
                 ),
             },
@@ -264,89 +195,3 @@ def _agreement(labels: np.ndarray, truth: Mask, areas: pd.DataFrame) -> dict[str
         "accuracy": Estimate(float(right.sum() / len(codes))),
         "balanced_accuracy": Estimate(float(areas["sensitivity"].mean())),
     }
-
-
-def ratio(
-    cube: SpectraInput,
-    metric: str | tuple[float, float],
-    *,
-    pixel_size: float | None = None,
-    units: str | None = None,
-    wavenumbers: AxisInput = None,
-    out: str | Path | None = None,
-    force: bool = False,
-    **options: Any,
-) -> Result:
-    """Draw one metric, such as "1252/1285", of the preprocessed spectra, at the nearest bands.
-
-    The options are those of `oncokit ftir ratio`. `images(result)` gives the ratio and Amide I.
-    """
-    from oncokit.assays.ftir import pictures
-    from oncokit.report.frame import Block, Paragraph, Plot, Section
-
-    steps, compute = split_options(options)
-    resources = _resources(compute)
-    text = metric if isinstance(metric, str) else "/".join(map(str, metric))
-    if not (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*/\s*(\d+\.?\d*)\s*", text)):
-        raise UsageError(f"A metric is two wavenumbers, as in 1252/1285, not '{text}'.")
-    image = _open(cube, wavenumbers, pixel_size)
-    axis = steps.wavenumbers([image])
-    top, bottom = (_band(axis, float(number), steps) for number in match.groups())
-    name = f"{axis[top]:.0f}/{axis[bottom]:.0f} cm⁻¹"
-    if top == bottom:
-        raise UsageError(f"Both wavenumbers of {text} are nearest to the band at {axis[top]:.1f}.")
-    scan = Scan(Source.of(image, axis, steps, units), steps, axis, metric=(top, bottom))
-    inputs = image.checksum()
-    settings = {"metric": [axis[top], axis[bottom]], **asdict(steps)}
-    settings |= {"units": units, "pixel_size": image.pixel}
-    with start_run(
-        "ftir ratio", settings, inputs, (list(inputs.values()), axis),
-        resources=resources, out=out, force=force,
-    ) as run:  # fmt: skip
-        found, notes = scan.run(run.runner)
-        values = found["ratio"][found["status"] == KEPT]
-        low, middle, high = np.quantile(values, [0.05, 0.5, 0.95]).tolist()
-        figure = pictures.value_figure(found["ratio"], f"Ratio {name.split()[0]}", image.pixel)
-        caption = f"The ratio {name}. Colours span its 1st to 99th percentile; white is masked."
-        blocks: list[Block] = [Plot("ratio", figure, caption), Paragraph(steps.describe(axis))]
-        return run.finish(
-            title=f"The ratio {name} in {Path(image.source).name}",
-            summary=(
-                f"Over {len(values):,} pixels, the ratio {name} has the median {middle:.3g}, and "
-                f"90% of its values lie from {low:.3g} to {high:.3g}."
-            ),
-            samples=len(values),
-            features=len(axis),
-            sections=lambda: [Section("Ratio", blocks)],
-            notes=notes,
-            extra={
-                "shape": image.shape,
-                "masked": found["ratio"].size - len(values),
-                "median": middle,
-            },
-            attachments={
-                "ratio.png": pictures.to_png(figure),
-                "ratio.tif": _tiff(found["ratio"], image.pixel),
-                "amide.tif": _tiff(found["amide"], image.pixel),
-            },
-        )
-
-
-def _band(axis: np.ndarray, wavenumber: float, steps: Preprocessing) -> int:
-    nearest = int(np.abs(axis - wavenumber).argmin())
-    if abs(axis[nearest] - wavenumber) > spacing(axis):
-        without = "".join(f", without {low:g} to {high:g}" for low, high in steps.drop)
-        raise UsageError(
-            f"There is no band near {wavenumber:g} cm⁻¹: the preprocessed spectra run from "
-            f"{axis[0]:.0f} to {axis[-1]:.0f}{without}. Choose another, or change --range or "
-            "--drop."
-        )
-    return nearest
-
-
-def images(result: Result) -> dict[str, np.ndarray]:
-    """The TIFF files of a map or a ratio as arrays: `images(result)["labels"]`."""
-    import tifffile
-
-    found = {name: data for name, data in result.attachments.items() if name.endswith(".tif")}
-    return {name[:-4]: tifffile.imread(io.BytesIO(data)) for name, data in found.items()}

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oncokit.assays.ftir.mapping import map_cube, ratio
+from oncokit.assays.ftir.mapping import map_cube
+from oncokit.assays.ftir.ratio_image import ratio
 from oncokit.assays.ftir.tissue import PIXEL, TISSUES, WAVENUMBERS, simulate_cube, simulate_spectra
 from oncokit.assays.ftir.training import train
 from oncokit.io.runfolder import open_folder
