@@ -49,6 +49,15 @@ Group = Annotated[
 ]
 Strata = Annotated[list[str] | None, text("COL", "Break results down by this. Repeatable.")]
 Cv = Annotated[str, text("SPEC", "loo, loo-plain, 5, 10x10 (folds x repeats) or by:COL.")]
+Specificity = Annotated[
+    float | None, text("X", "Learn the threshold in training, for a specificity such as 0.95.")
+]
+Prevalence = Annotated[
+    float | None, text("X", "The share of cases among those to be tested, for predictive values.")
+]
+Depth = Annotated[
+    str | None, text("COL", "The column of sequencing depths. Default: each sample's total count.")
+]
 Seed = Annotated[int, text("N", "Fixes every random draw.")]
 Engine = Annotated[str, text("NAME", "auto, batched, sklearn or cuml.")]
 Out = Annotated[Path, text("DIR", "The run folder.")]
@@ -77,6 +86,16 @@ def validation(
     """How a classifier is validated; `cv` has a default of its own in each command."""
 
 
+def training_checks(
+    specificity: Specificity = None, prevalence: Prevalence = None, depth: Depth = None
+) -> None:
+    """For a command that cross-validates a classifier."""
+
+
+def scoring_checks(prevalence: Prevalence = None, depth: Depth = None) -> None:
+    """For `oncokit predict`, where the threshold is the model's."""
+
+
 def compute(
     device: Annotated[str, text("NAME", "auto, cpu or gpu.")] = "auto",
     memory: Annotated[str | None, text("SIZE", "A budget per worker, such as 4GB.")] = None,
@@ -86,6 +105,9 @@ def compute(
 ) -> None:
     """Where work runs."""
 
+
+# For a command that cross-validates a classifier on tables.
+CLASSIFIER = validation, training_checks, reading, compute
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "case": _commas,

@@ -68,6 +68,11 @@ class Estimate:
         return cls(float(value), float(min(low, value)), float(max(high, value)))
 
 
+def as_cells(estimate: Estimate | None) -> tuple[float | None, ...]:
+    """The value and its two limits, for a table's row; NaN where there is no estimate."""
+    return (math.nan,) * 3 if estimate is None else (estimate.value, estimate.low, estimate.high)
+
+
 def score_text(score: float) -> str:
     """Three figures, and more where those would round to 1: 0.974, 0.99982."""
     nines = -math.floor(math.log10(1 - score)) - 2 if 0.99 < score < 1 else 0

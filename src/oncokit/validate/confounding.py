@@ -12,7 +12,7 @@ from oncokit.io.annotations import spellings, value_keys
 from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import UNKNOWN
 from oncokit.io.spelling import value_key
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, as_cells
 from oncokit.stats.roc import auc
 from oncokit.validate.performance import measure
 from oncokit.validate.predictions import Predictions
@@ -115,8 +115,7 @@ def warnings(checks: Sequence[Check], binary: bool) -> list[str]:
 def to_frame(checks: Sequence[Check]) -> pd.DataFrame:
     """The content of confounding.tsv."""
     rows = [
-        (c.name, c.samples, c.alone, c.chance, c.p,
-         *(vars(c.within).values() if c.within else [None] * 3),
+        (c.name, c.samples, c.alone, c.chance, c.p, *as_cells(c.within),
          "; ".join(c.one_class), c.only, c.alarm)
         for c in checks
     ]  # fmt: skip

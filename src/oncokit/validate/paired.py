@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from oncokit.compute.runner import Runner
 from oncokit.stats.bootstrap import GroupBootstrap
-from oncokit.stats.estimate import TAIL, Estimate
+from oncokit.stats.estimate import TAIL, Estimate, as_cells
 from oncokit.stats.roc import concordant_pairs
 from oncokit.validate.loop import Job, Procedure, cross_validate
 from oncokit.validate.performance import measure
@@ -86,6 +86,6 @@ def compare_models(
     for name, predictions in models.items():
         own = measure(predictions, seed=seed)[metric]
         gap = paired_difference(predictions, models[reference], seed=seed, metric=metric)
-        rows.append((name, metric, *vars(own).values(), reference, *vars(gap).values()))
+        rows.append((name, metric, *as_cells(own), reference, *as_cells(gap)))
     columns = ["model", "metric", "value", "low", "high", "reference", "difference"]
     return pd.DataFrame(rows, columns=[*columns, "difference_low", "difference_high"])

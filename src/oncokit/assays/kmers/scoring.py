@@ -83,8 +83,8 @@ def predict(
 
 def _kind(item: Any) -> str:
     """`reads`, `sheet` or `table`."""
-    if isinstance(item, str | os.PathLike) and Path(item).is_file():
-        with open_reads(Path(item)) as stream:
+    if isinstance(item, str | os.PathLike) and (file := Path(item).expanduser()).is_file():
+        with open_reads(file) as stream:
             if stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in b">@":
                 return "reads"
     return "sheet" if is_sheet(item) else "table"

@@ -27,6 +27,7 @@ from oncokit.learn.engines import choose_engine, svm_engine
 from oncokit.learn.forest import forest_engine
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
+from oncokit.stats.estimate import as_cells
 from oncokit.validate.loop import Job, cross_validate, scatter
 from oncokit.validate.paired import compare_models, headline_metric
 from oncokit.validate.performance import per_study
@@ -190,8 +191,7 @@ def _by_study(models: Mapping[str, Predictions], seed: int) -> pd.DataFrame:
         for study, part in per_study(predictions, seed=seed).items():
             row = {"model": name, "study": study, "cases": part.cases, "controls": part.controls}
             for metric in ("auc", "sensitivity", "specificity"):
-                found = getattr(part, metric)
-                figures = vars(found).values() if found else [np.nan] * 3
+                figures = as_cells(getattr(part, metric))
                 row |= zip((metric, f"{metric}_low", f"{metric}_high"), figures, strict=True)
             rows.append(row)
     return pd.DataFrame(rows)

@@ -15,7 +15,7 @@ from oncokit.assays.mirna.tree import slug
 from oncokit.compute.site import Arrays
 from oncokit.io.spelling import counted
 from oncokit.stats.agreement import confusion, kappa
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, as_cells
 from oncokit.validate.loop import scatter
 from oncokit.validate.paired import compare_models
 from oncokit.validate.performance import measure
@@ -128,7 +128,7 @@ class Findings:
             if aim is None or aim == self.method.select or aim < sizes[:, 1].min():
                 stage = "elimination" if aim else ("filter", "CFS")[index]
                 accuracy = measure(self._called(calls[..., index]), seed=self.seed)["accuracy"]
-                rows.append((stage, sizes[:, index].mean(), *vars(accuracy).values()))
+                rows.append((stage, sizes[:, index].mean(), *as_cells(accuracy)))
         return pd.DataFrame(rows, columns=["stage", "features", "accuracy", "low", "high"])
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from oncokit.assays.mirna.tree import slug
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, as_cells
 from oncokit.validate.performance import measure, per_class
 from oncokit.validate.predictions import Predictions
 
@@ -23,13 +23,9 @@ def level_metrics(levels: Mapping[str, Predictions], seed: int) -> dict[str, Est
 def class_table(levels: Mapping[str, Predictions], seed: int) -> pd.DataFrame:
     """classes.tsv: each class of each level against all the others."""
     rows = [
-        (level, name, row.cases, *_cells(row.sensitivity), *_cells(row.specificity))
+        (level, name, row.cases, *as_cells(row.sensitivity), *as_cells(row.specificity))
         for level, predictions in levels.items()
         for name, row in per_class(predictions, seed=seed).items()
     ]
     rates = [f"{a}{b}" for a in ("sensitivity", "specificity") for b in ("", "_low", "_high")]
     return pd.DataFrame(rows, columns=["level", "class", "samples", *rates])
-
-
-def _cells(estimate: Estimate | None) -> tuple[float | None, ...]:
-    return (None,) * 3 if estimate is None else tuple(vars(estimate).values())

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Typer
 
-from oncokit.cli import checks
 from oncokit.cli import options as o
 from oncokit.cli.commands.signature import Bootstraps, Transform
 from oncokit.cli.terminal import runs
@@ -33,5 +32,4 @@ def compare(
 
 
 def register(app: Typer) -> None:
-    bundles = o.validation, checks.training, o.reading, o.compute
-    o.add_command(app, compare, runs("compare"), *bundles)
+    o.add_command(app, compare, runs("compare"), *o.CLASSIFIER)

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from oncokit.cli import checks
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
@@ -92,6 +91,5 @@ def register(app: Typer) -> None:
     o.add_command(kmers, count, runs("kmers.count"), o.compute)
     o.add_command(kmers, discover, runs("kmers.discover"), sheet, o.compute)
     o.add_command(kmers, profile, runs("kmers.profile"), sheet, o.compute)
-    bundles = o.validation, checks.training, o.reading, o.compute
-    o.add_command(kmers, classify, runs("kmers.classify"), *bundles)
+    o.add_command(kmers, classify, runs("kmers.classify"), *o.CLASSIFIER)
     app.add_typer(kmers, name="kmers")

@@ -3,10 +3,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from oncokit.cli import checks, treatment
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
+Table = Annotated[Path, Argument(metavar="TABLE", help="miRNA counts.")]
 Normal = Annotated[
     str | None, o.text("COL=VALUE", "Pool the samples with this value into one class, Normal.")
 ]
@@ -38,6 +38,39 @@ def diagnose(
     """Classify cancer types with an SVM at each level of the embryonic tree."""
 
 
+def prognosis(
+    table: Table,
+    label: o.Label,
+    case: Annotated[list[str], o.text("A,B", "The label values that mean remission.")],
+    cancer: Annotated[str, o.text("COL", "The column that holds the cancer type.")],
+    treatment: Annotated[
+        str, o.text("COL", "Regimens, such as 'chemotherapy, cisplatin; radiation'.")
+    ],
+    clinical: Annotated[list[str] | None, o.text("COL", "A clinical field. Repeatable.")] = None,
+    control: o.Control = None,
+    out: o.Out = Path("oncokit-prognosis"),
+    force: o.Force = False,
+    merge_distance: Annotated[
+        int, o.text("N", "Merge regimens under N edits apart, even different drugs (paper: 25).")
+    ] = 0,
+    engine: o.Engine = "auto",
+    cv: o.Cv = "10x10",
+) -> None:
+    """Predict remission from miRNA, clinical fields, cancer type and treatment."""
+
+
+def recommend(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A prognosis model, or its folder.")],
+    table: Table,
+    cancer: Annotated[
+        str | None, o.text("COL", "The cancer type. Default: as in training.")
+    ] = None,
+    out: o.Out = Path("oncokit-recommend"),
+    force: o.Force = False,
+) -> None:
+    """Rank the three regimens with the highest predicted remission for each patient."""
+
+
 def predict_options(
     normal: Normal = None,
     tree: Annotated[Path | None, o.text("FILE", "miRNA: places labels the model lacks.")] = None,
@@ -51,7 +84,7 @@ def predict_options(
 
 def register(app: Typer) -> None:
     group = Typer(help="Diagnose cancers and rank treatments from miRNA.", no_args_is_help=True)
-    bundles = o.validation, checks.training, o.reading, o.compute
-    o.add_command(group, diagnose, runs("mirna.diagnose"), *bundles)
-    treatment.add_to(group)
+    o.add_command(group, diagnose, runs("mirna.diagnose"), *o.CLASSIFIER)
+    o.add_command(group, prognosis, runs("mirna.prognosis"), *o.CLASSIFIER)
+    o.add_command(group, recommend, runs("mirna.recommend", progress=False), o.reading)
     app.add_typer(group, name="mirna")

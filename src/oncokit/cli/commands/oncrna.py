@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
-from oncokit.cli import checks
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
@@ -74,7 +73,7 @@ def train(
     case: o.Case,
     control: o.Control = None,
     specificity: Annotated[float, o.text("X", "The specificity to set the threshold for.")] = 0.95,
-    prevalence: checks.Prevalence = None,
+    prevalence: o.Prevalence = None,
     depth: Annotated[
         str | None, o.text("COL", "The sequencing depths. Default: 'depth', or else the totals.")
     ] = None,

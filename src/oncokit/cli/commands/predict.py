@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Typer
 
-from oncokit.cli import checks, commands
+from oncokit.cli import commands
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
@@ -31,4 +31,4 @@ def predict(
 
 def register(app: Typer) -> None:
     own = [m.predict_options for m in commands.modules() if hasattr(m, "predict_options")]
-    o.add_command(app, predict, runs("predict", progress=False), checks.scoring, o.reading, *own)
+    o.add_command(app, predict, runs("predict", progress=False), o.scoring_checks, o.reading, *own)

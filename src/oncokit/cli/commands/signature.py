@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Typer
 
-from oncokit.cli import checks
 from oncokit.cli import options as o
 from oncokit.cli.terminal import runs
 
@@ -31,5 +30,4 @@ def signature(
 
 
 def register(app: Typer) -> None:
-    bundles = o.validation, checks.training, o.reading, o.compute
-    o.add_command(app, signature, runs("signature"), *bundles)
+    o.add_command(app, signature, runs("signature"), *o.CLASSIFIER)

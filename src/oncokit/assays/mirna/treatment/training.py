@@ -28,7 +28,7 @@ from oncokit.io.outcome import define_outcome
 from oncokit.learn.engines import svm_engine
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
-from oncokit.stats.estimate import Estimate
+from oncokit.stats.estimate import Estimate, as_cells
 from oncokit.validate import drift
 from oncokit.validate.paired import compare_models, on_same_folds, paired_difference
 from oncokit.validate.performance import measure, per_level
@@ -183,10 +183,7 @@ def _within_cancer(predictions: Predictions, method: Prognosis, seed: int) -> di
 def _cancers(predictions: Predictions, patients: pd.DataFrame, seed: int) -> pd.DataFrame:
     levels = pd.Categorical(patients["cancer"])
     parts = per_level(predictions, levels, seed=seed, borrow_controls=False)
-    rows = [
-        (name, p.cases + p.controls, p.cases, *(vars(p.auc).values() if p.auc else [np.nan] * 3))
-        for name, p in parts.items()
-    ]
+    rows = [(name, p.cases + p.controls, p.cases, *as_cells(p.auc)) for name, p in parts.items()]
     return pd.DataFrame(rows, columns=["cancer", "samples", "cases", "auc", "low", "high"])
 
 
