@@ -56,6 +56,13 @@ def converted(suffix):
     return content
 
 
+def feather(folder):
+    pd.DataFrame({"sample": ["s1", "s2"], "a": 1}).to_feather(
+        folder / "t", compression="uncompressed"
+    )
+    return (folder / "t").read_bytes()
+
+
 def cube(path):
     np.ones((2, 3, 4), "<f4").tofile(path.with_suffix(".dat"))
     return open_spectra(path).load()
@@ -66,6 +73,7 @@ VALID = {
     "quoted.csv": (load_cohort, b'# title\n"sample";"a";"b"\n"s;1";10;2,5\r\n"s2";;37\n'),
     "table.gz": (load_cohort, gzip.compress(TABLE, mtime=0)),
     "table.parquet": (load_cohort, converted(".parquet")),
+    "table.feather": (load_cohort, feather),
     "table.h5ad": (load_cohort, converted(".h5ad")),
     "kraken.txt": (load_cohort, b"90\t9\t2\tG\t1\tGenus\n70\t7\t7\tS\t2\t  Genus one\n"),
     "metaphlan.txt": (load_cohort, b"#clade_name\trelative_abundance\nk__A\t9\nk__A|p__B\t9\n"),
@@ -140,6 +148,18 @@ def test_a_reference_name_that_is_no_text_is_refused(tmp_path):
     (tmp_path / "a").write_bytes(inflated(tmp_path).replace(b"gene", b"g\xe8ne"))
     with pytest.raises(DataError, match="not UTF-8"):
         inflated_records(tmp_path / "a")
+
+
+@pytest.mark.timeout(60, method="thread")
+def test_strings_that_would_hang_or_crash_a_library_are_refused(tmp_path):
+    hdf5, arrow = converted(".h5ad")(tmp_path), feather(tmp_path)
+    at = hdf5.index(b"GCOL") + 16
+    for width in ("<i4", "<i8"):  # of the offsets, which depends on pandas
+        arrow = arrow.replace(*(np.array([0, end, 4], width).tobytes() for end in (2, 1 << 30)))
+    for content in (hdf5[:at] + bytes(64) + hdf5[at + 64 :], arrow):
+        (tmp_path / "t").write_bytes(content)
+        with pytest.raises(DataError, match="damaged"):
+            load_cohort(tmp_path / "t")
 
 
 def test_a_small_gzip_file_reserves_little_memory(tmp_path):

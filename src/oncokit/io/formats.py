@@ -145,7 +145,9 @@ def _columnar(data: bytes, source: str) -> Sheet:
 
     with parsing(source, "Parquet or Feather"):
         if data.startswith(_ARROW):
-            return FrameSheet.of(feather.read_table(pa.BufferReader(data)).to_pandas(), source)
+            table = feather.read_table(pa.BufferReader(data))
+            table.validate(full=True)  # its offsets are used as they are stored
+            return FrameSheet.of(table.to_pandas(), source)
         file = parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         check_size(8 * file.metadata.num_rows * file.metadata.num_columns, source, 4 * MAX_BYTES)
         return FrameSheet.of(file.read(use_pandas_metadata=True).to_pandas(), source)
