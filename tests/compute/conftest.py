@@ -43,10 +43,10 @@ class Cluster:
         from distributed import Client
 
         with Client(self.address, set_as_default=False) as client:
-            before = len(client.nthreads())
+            before = client.nthreads().keys()
             options = "--nthreads", "1", "--no-nanny", *words
             workers = [self._start("worker", *options) for _ in range(count)]
-            client.wait_for_workers(before + count, timeout=90)
+            wait_for(lambda: len(client.nthreads().keys() - before) == count)
         return workers
 
     def stop(self):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ def test_caches_sharing_and_layout_do_not_count():
     assert digest(design) == before != digest(replace(design, seed=1))
     x = np.arange(6.0).reshape(2, 3)
     assert digest([x, x, {"a", "b"}]) == digest([x.copy(), np.asfortranarray(x), {"b", "a"}])
+    assert digest(Path("a") / "b") == digest(Path("a/b"))
     matrix = sparse.csr_array(x)
     before = digest(matrix)
     assert matrix.has_canonical_format and digest(matrix) == before

@@ -70,8 +70,8 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    # Imports make millions of objects that never die; looking through them is time lost.
-    gc.set_threshold(200_000, 20, 100)
+    # Imports make a great many objects that never die; looking through them is time lost.
+    gc.set_threshold(1_000_000, 20, 100)
     status = main()
     if status:  # tasks still running on threads could take minutes, and nothing awaits them
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import pickle
+from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,6 +27,8 @@ class _Hasher(pickle.Pickler):
         if sparse.issparse(value):
             rows = value.tocsr()
             return rows.shape, rows.indptr, rows.indices, rows.data
+        if isinstance(value, PurePath):
+            return "path", str(value)
         if isinstance(value, set | frozenset):
             return sorted(map(digest, value))
         if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -120,7 +120,7 @@ def _shared_axis(cubes: Sequence[Cube], steps: Preprocessing) -> np.ndarray:
     ends = np.array([(axis_of(cube).min(), axis_of(cube).max()) for cube in cubes])
     spans = np.ptp(ends.clip(*steps.range or (0, np.inf)), axis=1)
     if spans.min() < 0.97 * spans.max():
-        low, high = ends[short := spans.argmin()]
+        low, high = ends[short := int(spans.argmin())]
         raise DataError(
             f"{cubes[short].source} covers only {low:.1f} to {high:.1f} cm⁻¹, less than the other "
             "files. Leave it out, or train with a --range that all of them cover."

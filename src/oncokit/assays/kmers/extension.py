@@ -44,7 +44,7 @@ def short_markers(screen: Screen, task: tuple[int, int], site: Site) -> Arrays:
         room = np.cumsum([0, *(len(nodes) + FLANKS for nodes in paths)]) < MOST_SEEDS
         chosen = np.concatenate([np.zeros(0, int), *paths[: room.sum()]])
         seeds[f"seeds{sign}"] = np.sort(kmers[chosen])
-        limited, shorts = limited or room.sum() < len(paths), shorts + len(paths)
+        limited, shorts = limited or int(room.sum()) < len(paths), shorts + len(paths)
     steps = np.arange(0, len(at_least), STEPS // 50)
     facts = {"threshold": threshold, "significant": at_least[threshold], "short": shorts}
     facts |= {

@@ -46,8 +46,8 @@ class Contrast:
         for name, size in zip(classes, np.bincount(contrast.labels, minlength=2), strict=True):
             if size < 2:
                 raise DataError(
-                    f"The class '{name}' has {counted(size, 'independent sample')}, and a test "
-                    "needs two. Check --case, --control and --group."
+                    f"The class '{name}' has {counted(int(size), 'independent sample')}, and a "
+                    "test needs two. Check --case, --control and --group."
                 )
         if not contrast.weights.any():
             raise DataError(

@@ -33,7 +33,7 @@ def steps_figure(names: Sequence[str], counts: np.ndarray) -> Figure:
 @cv.styled()
 def lengths_figure(lengths: np.ndarray) -> Figure:
     """lengths: (samples, insert lengths from 0), in reads."""
-    last = max(np.flatnonzero(lengths.any(axis=0)).max(), 2 * SHORTEST)
+    last = max(int(np.flatnonzero(lengths.any(axis=0)).max()), 2 * SHORTEST)
     shares = 100 * lengths[:, : last + 1] / lengths.sum(axis=1, keepdims=True)
     figure, axes = cv.canvas()
     across = np.broadcast_to(np.arange(last + 1), shares.shape)
