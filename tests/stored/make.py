@@ -109,7 +109,8 @@ def keep_count(folder):
     with tempfile.TemporaryDirectory() as scratch:
         (reads := Path(scratch, "reads.fasta")).write_text(">1\nAAAAAAAAAAAAAAAAC\n")
         oncokit.kmers.count(reads, k=15, out=folder, device="cpu", threads=1)
-    (folder / ".oncokit/lock").unlink()
+    for name in (".oncokit/lock", "report.html", "results.json"):
+        (folder / name).unlink()
 
 
 if __name__ == "__main__":
