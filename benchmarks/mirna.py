@@ -24,8 +24,8 @@ from oncokit.assays.mirna.expression import prepare, to_log_rpm
 from oncokit.assays.mirna.simulate import CANCERS, simulate
 from oncokit.compute.arrays import device_namespace
 from oncokit.compute.devices import cores
+from oncokit.compute.threads import spread
 from oncokit.learn import cfs
-from oncokit.learn.distances import spread
 from oncokit.learn.elimination import COST, shrinking_panels
 from oncokit.learn.imputation import Donors
 from oncokit.learn.svm import Grid, fit_svm, inner_splits

@@ -117,3 +117,11 @@ def test_doctor_runs_every_kernel(cli, device):
 
     status, output, _ = cli("doctor", "--device", device)
     assert status == 0 and all(name in output for name in KERNELS)
+
+
+def test_classes_coded_as_numbers_read_clearly(cli):
+    metadata = pd.read_csv("metadata.tsv", sep="\t")
+    metadata["diagnosis"] = (metadata["diagnosis"] == "cancer").astype(int)
+    metadata.to_csv("metadata.tsv", sep="\t", index=False)
+    words = ["1" if word == "cancer" else word for word in RUN]
+    assert "10 class-1 and 10 class-0 samples" in cli(*words)[1]

@@ -5,13 +5,13 @@ Within a block, infinity marks a cell that is neither a finite number nor a gap.
 
 import functools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from oncokit.compute.devices import cores
+from oncokit.compute.threads import spread
 from oncokit.io.spelling import NOT_MEASURED, NUMBER
 from oncokit.io.table import Matrix, compressed, dense
 
@@ -62,11 +62,8 @@ def assemble(fill: Callable[[np.ndarray, np.ndarray], bool], shape: tuple[int, i
         text = np.argwhere(np.isinf(out) if fill(rows, out) else np.zeros((0, 0)))
         return compressed(out) if whole is None else out, text + np.array([start, 0])
 
-    if len(starts := range(0, height, step)) <= 1:
-        blocks = [block(0)]
-    else:
-        with ThreadPoolExecutor(_threads()) as pool:
-            blocks = list(pool.map(block, starts))
+    starts = range(0, height, step)
+    blocks = spread(block, starts, _threads()) if len(starts) > 1 else [block(0)]
     text = np.concatenate([cells for _, cells in blocks])
     if whole is not None:
         return Numbers(whole, text)

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 from isal import igzip
 
 from oncokit.compute.devices import cores
+from oncokit.compute.threads import spread
 from oncokit.errors import UsageError
 from oncokit.io.cells import BLOCK_CELLS, compact
 from oncokit.io.cohort import Cohort, TableInputs, load_cohort
@@ -124,9 +124,8 @@ def _text(annotations: pd.DataFrame, table: Table, separator: str) -> bytes:
         rows = zip(starts[first : first + step], numbers, strict=True)
         return b"".join(start + mark + line + b"\n" for start, line in rows)
 
-    with ThreadPoolExecutor(cores()) as pool:
-        body = pool.map(block, range(0, len(starts), step))
-        return b"".join([mark.join(lines(names)), b"\n", *body])
+    body = spread(block, range(0, len(starts), step), cores())
+    return b"".join([mark.join(lines(names)), b"\n", *body])
 
 
 def _number_lines(values: np.ndarray, separator: str) -> Sequence[bytes]:

@@ -11,7 +11,7 @@ import pandas as pd
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values, check_values, column_of, spellings, value_keys
 from oncokit.io.cohort import Cohort
-from oncokit.io.spelling import counted, group_unit, is_number, listed, value_key
+from oncokit.io.spelling import counted, group_unit, is_number, listed, of_class, value_key
 
 UNKNOWN = "unknown"
 _MOST_NUMERIC_LEVELS = 8
@@ -106,7 +106,7 @@ def _classify(
 
 
 def _tally(names: Sequence[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in sorted(Counter(names).items()))
+    return ", ".join(of_class(count, name) for name, count in sorted(Counter(names).items()))
 
 
 def find_groups(cohort: Cohort, group: str | None) -> tuple[np.ndarray, str | None, str | None]:

@@ -4,13 +4,13 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from oncokit.compute.threads import spread
 from oncokit.errors import DataError, UsageError
 from oncokit.io import layout
 from oncokit.io.annotations import as_values, merge_annotations
@@ -124,8 +124,7 @@ def sample_files(cohort: Cohort, column: str) -> list[Path | None]:
 def with_checksums(cohort: Cohort, *columns: str) -> Cohort:
     """The cohort, with the SHA-256 of its samples' files in `inputs`, by `str(path)`."""
     paths = {path: None for column in columns for path in sample_files(cohort, column) if path}
-    with ThreadPoolExecutor(4) as pool:
-        checksums = dict(zip(map(str, paths), pool.map(checksum, paths), strict=True))
+    checksums = dict(zip(map(str, paths), spread(checksum, list(paths), 4), strict=True))
     return replace(cohort, inputs={**cohort.inputs, **checksums})
 
 

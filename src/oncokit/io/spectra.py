@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -246,7 +246,3 @@ def _steps(columns: Mapping[str, pd.Series], name: str, source: str) -> tuple[np
     step = float(gaps.min()) if len(gaps) else 1.0
     step = float(np.ptp(places) / max(np.rint(gaps / step).sum(), 1)) or 1.0
     return np.rint((places - places.min()) / step).astype(np.int64), step
-
-
-def several(inputs: Any) -> Collection[Any]:
-    return [] if inputs is None else inputs if isinstance(inputs, list | tuple) else [inputs]

@@ -14,7 +14,8 @@ from oncokit.io.cohort import Cohort, MetadataInputs, load_cohort
 from oncokit.io.cube import Cube
 from oncokit.io.formats import table_name
 from oncokit.io.sheet import cell_text
-from oncokit.io.spectra import AxisInput, open_spectra, several
+from oncokit.io.sources import several
+from oncokit.io.spectra import AxisInput, open_spectra
 from oncokit.io.spelling import listed, names_samples
 from oncokit.io.table import Table
 from oncokit.io.units import conversion_notes, full_scale, to_absorbance

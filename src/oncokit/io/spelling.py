@@ -77,6 +77,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def of_class(number: int, name: object) -> str:
+    """`53 CRC`, but `53 class-1`, where two numbers would run together."""
+    return f"{number:,} {'class-' * str(name)[:1].isdigit()}{name}"
+
+
 def listed(names: Iterable[object], most: int = 8) -> str:
     """The first few names, quoted, and how many more there are."""
     texts = [str(name) for name in names]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit import __version__
-from oncokit.io.spelling import counted
+from oncokit.io.spelling import counted, of_class
 from oncokit.report.frame import Paragraph, Section, Table
 from oncokit.stats.estimate import Estimate, metric_label, percent, score_text
 from oncokit.validate import performance
@@ -72,7 +72,7 @@ def numbers(predictions: Predictions) -> str:
     if not predictions.binary:
         present = sizes[sizes > 0]
         return f"{text} ({len(present)} classes of {present.min():,} to {present.max():,})"
-    parts = [f"{sizes[k]:,} {predictions.classes[k]}" for k in (1, 0) if sizes[k]]
+    parts = [of_class(sizes[k], predictions.classes[k]) for k in (1, 0) if sizes[k]]
     return f"{text} ({_joined(parts)})"
 
 

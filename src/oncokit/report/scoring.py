@@ -15,7 +15,7 @@ from oncokit.io.annotations import as_values, value_keys
 from oncokit.io.cohort import Cohort
 from oncokit.io.model import Model
 from oncokit.io.outcome import class_labels, define_outcome, find_groups, strata_levels
-from oncokit.io.spelling import counted, listed, value_key
+from oncokit.io.spelling import counted, listed, of_class, value_key
 from oncokit.io.table import Matrix
 from oncokit.report.result import Result, model_checksum
 from oncokit.report.run import start_run
@@ -187,7 +187,7 @@ def report_scores(
         summary += f" '{cohort.samples[0]}' is called {call}, with a score of {score}."
     else:
         calls = frame["predicted"].value_counts()
-        summary += f" Calls: {', '.join(f'{n:,} {name}' for name, n in calls.head(6).items())}"
+        summary += f" Calls: {', '.join(of_class(n, name) for name, n in calls.head(6).items())}"
         summary += " and others." if len(calls) > 6 else "."
     warnings = [
         *scores.warnings,

@@ -106,7 +106,8 @@ class Store:
     def _transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         try:
             address = f"{self.path.as_uri()}?mode=rw"
-            with closing(sqlite3.connect(address, 60, isolation_level=None, uri=True)) as db, db:
+            connection = sqlite3.connect(address, timeout=60, isolation_level=None, uri=True)
+            with closing(connection) as db, db:
                 if write:
                     db.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON")
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")

@@ -23,7 +23,7 @@ from oncokit.io.cohort import MetadataInputs
 from oncokit.io.model import Model
 from oncokit.io.outcome import define_outcome, find_groups, strata_levels
 from oncokit.io.sources import several
-from oncokit.io.spelling import counted, letters
+from oncokit.io.spelling import counted, letters, of_class
 from oncokit.learn.forest import TREES, forest_engine
 from oncokit.report.result import Result
 from oncokit.report.run import start_run
@@ -127,7 +127,7 @@ def classify(
                 "kmers", "tree", study.classes, details | evaluation.model_details, arrays
             )
         compared = _comparisons(given if given.found else everyone, study, label, cohort)
-        sizes = " and ".join(f"{n:,} {name}" for name, n in reversed(study.class_sizes.items()))
+        sizes = " and ".join(of_class(n, name) for name, n in reversed(study.class_sizes.items()))
         return run.finish(
             title=f"K-mer classifier: {classes[1]} against {classes[0]}",
             summary=f"A random forest on {given.describe(x.shape[1])} was assessed in {sizes} "

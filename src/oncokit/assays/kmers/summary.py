@@ -11,7 +11,7 @@ import pandas as pd
 from oncokit.assays.kmers.extension import MOST_SEEDS, SHORTEST
 from oncokit.assays.kmers.search import Criteria, Found
 from oncokit.assays.kmers.testing import NOMINAL, STEPS, Contrast
-from oncokit.io.spelling import counted, listed
+from oncokit.io.spelling import counted, listed, of_class
 from oncokit.stats.ranks import mann_whitney, tail
 
 if TYPE_CHECKING:
@@ -81,7 +81,8 @@ class Account:
     def opening(self) -> str:
         (controls, cases), signs = np.bincount(self.labels), self.found.signs
         text = (
-            f"In {cases:,} {self.classes[1]} and {controls:,} {self.classes[0]} samples, "
+            f"In {of_class(cases, self.classes[1])} and {of_class(controls, self.classes[0])} "
+            "samples, "
             f"{self.fact('significant'):,} of {self.fact('tested'):,} tested "
             f"{self.criteria.k}-mers differ at a false discovery rate of {self.criteria.fdr:g}."
         )

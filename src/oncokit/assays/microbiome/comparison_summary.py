@@ -10,6 +10,7 @@ from oncokit.assays.microbiome import members, transforms
 from oncokit.assays.microbiome.importance import TOP
 from oncokit.assays.microbiome.members import LABELS
 from oncokit.compute.site import Arrays
+from oncokit.io.spelling import of_class
 from oncokit.learn import tuning
 from oncokit.learn.forest import TREES
 from oncokit.stats.estimate import Estimate
@@ -48,7 +49,8 @@ def opening(study: Study, features: int, table: pd.DataFrame) -> str:
         else "No other model did clearly better."
     )
     return (
-        f"{cases:,} {case} and {controls:,} {control} samples with {features:,} features; "
+        f"{of_class(cases, case)} and {of_class(controls, control)} "
+        f"samples with {features:,} features; "
         f"{len(rows)} models under {study.describe()}. The figures and the saved model are those "
         f"of {_NAMES[headline]}, which was fixed in advance. {verdict}"
     )

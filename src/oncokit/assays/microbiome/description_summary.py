@@ -12,7 +12,7 @@ from oncokit.assays.microbiome.contrast import Contrast
 from oncokit.assays.microbiome.families import KEGG, grouping, short_name
 from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups
-from oncokit.io.spelling import counted, letters, listed
+from oncokit.io.spelling import counted, letters, listed, of_class
 from oncokit.validate.depth import Amounts
 
 if TYPE_CHECKING:
@@ -80,7 +80,8 @@ class Setup:
 
 def opening(setup: Setup, found: Sequence["Findings"]) -> str:
     (control, controls), (case, cases) = setup.sizes.items()
-    text = f"{cases:,} {case} and {controls:,} {control} samples were compared{setup.within}."
+    text = f"{of_class(cases, case)} and {of_class(controls, control)} samples"
+    text += f" were compared{setup.within}."
     for each in found:
         chosen = each.differential[each.differential["significant"]]
         higher = int((chosen["mean_difference"] > 0).sum())

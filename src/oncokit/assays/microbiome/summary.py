@@ -8,7 +8,7 @@ import pandas as pd
 
 from oncokit.assays.microbiome import transforms
 from oncokit.compute.site import Arrays
-from oncokit.io.spelling import counted
+from oncokit.io.spelling import counted, of_class
 from oncokit.learn import tuning
 from oncokit.validate.study import Evaluation, Study
 
@@ -25,7 +25,8 @@ def opening(study: Study, features: int, chosen: int) -> str:
         f"The signature has {counted(chosen, 'feature')}" if chosen else "The signature is empty"
     )
     return (
-        f"{cases:,} {case} and {controls:,} {control} samples with {features:,} features, under "
+        f"{of_class(cases, case)} and {of_class(controls, control)} "
+        f"samples with {features:,} features, under "
         f"{study.describe()}. {found}. The figures score the selection procedure on held-out "
         "samples, not that list of features: only a new cohort can validate the list."
     )

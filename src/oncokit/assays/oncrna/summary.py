@@ -8,7 +8,7 @@ import pandas as pd
 
 from oncokit.assays.oncrna.procedure import SEEN_IN
 from oncokit.assays.oncrna.rnas import SEQUENCE, Library
-from oncokit.io.spelling import counted, listed
+from oncokit.io.spelling import counted, listed, of_class
 from oncokit.io.table import Table as Counts
 from oncokit.kernels.trimming import DUST
 from oncokit.sequence.trimming import SHORTEST
@@ -144,7 +144,8 @@ def profile_sections(quality: pd.DataFrame, lengths: np.ndarray) -> list["Sectio
 def training_opening(study: Study, sizes: Mapping[str, Any]) -> str:
     (control, controls), (case, cases) = study.class_sizes.items()
     return (
-        f"{cases:,} {case} and {controls:,} {control} samples, with {sizes['detected']:,} of "
+        f"{of_class(cases, case)} and {of_class(controls, control)} "
+        f"samples, with {sizes['detected']:,} of "
         f"{sizes['library']:,} RNAs detected. An ensemble of logistic regressions was validated by "
         f"{study.describe()}, with its threshold set in training for a specificity of "
         f"{study.protocol.specificity:g}."

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from oncokit.assays.mirna.treatment.patients import FEWEST
-from oncokit.io.spelling import counted
+from oncokit.io.spelling import counted, of_class
 from oncokit.stats.estimate import Estimate
 from oncokit.validate.study import Evaluation, Study
 
@@ -27,7 +27,8 @@ def opening(study: Study, patients: pd.DataFrame, metrics: Mapping[str, Estimate
     (control, controls), (case, cases) = study.class_sizes.items()
     cancers, regimens = (counted(patients[name].nunique(), name) for name in ("cancer", "regimen"))
     return (
-        f"{cases:,} {case} and {controls:,} {control} samples, of {cancers} and {regimens}, under "
+        f"{of_class(cases, case)} and {of_class(controls, control)} "
+        f"samples, of {cancers} and {regimens}, under "
         f"{study.describe()}. Cancer type alone gives an AUC of "
         f"{metrics['auc_cancer_alone'].value:.2f}. {gain('miRNA', metrics['auc_gain_mirna'])} "
         f"{gain('Treatment', metrics['auc_gain_treatment'])}"
