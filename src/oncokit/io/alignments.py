@@ -95,7 +95,7 @@ def as_bam(path: Path, *, header_only: bool = False) -> Iterator[Path]:
         except (OSError, ValueError) as error:
             raise DataError(
                 f"{path} cannot be read as BAM or SAM ({error}). Give an aligner's whole output, "
-                "with its header."
+                f"with its header. SAM also needs room for a copy in {tempfile.gettempdir()}."
             ) from error
         finally:
             pysam.set_verbosity(verbosity)

@@ -1,11 +1,11 @@
 """Simulated paired reads of close strains, with their alignments, for the demo and the tests."""
 
 import gzip
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -122,8 +122,6 @@ def _mutated(bases: np.ndarray, rate: float, rng: np.random.Generator) -> np.nda
 
 def bam_bytes(names: Sequence[str], lengths: np.ndarray, records: Iterable[bytes]) -> bytes:
     """A BAM file of these references and records."""
-    import pysam
-
     pairs = list(zip(names, lengths.tolist(), strict=True))
     text = "@HD\tVN:1.5\tSO:unsorted\n" + "".join(f"@SQ\tSN:{n}\tLN:{size}\n" for n, size in pairs)
 
@@ -132,12 +130,16 @@ def bam_bytes(names: Sequence[str], lengths: np.ndarray, records: Iterable[bytes
 
     listing = (number(len(n.encode()) + 1) + n.encode() + b"\0" + number(size) for n, size in pairs)
     header = [b"BAM\1", number(len(text.encode())), text.encode(), number(len(pairs)), *listing]
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "simulated.bam")
-        with pysam.BGZFile(str(path), "wb2", None) as file:  # type: ignore[arg-type]
-            for piece in chain([b"".join(header)], records):
-                file.write(piece)
-        return path.read_bytes()
+    pieces, size = chain([b"".join(header)], records), 0xFF00
+    blocks = (piece[low : low + size] for piece in pieces for low in range(0, len(piece), size))
+    return b"".join(map(_bgzf_block, chain(blocks, [b""])))
+
+
+def _bgzf_block(data: bytes) -> bytes:
+    """A gzip member whose header holds its size. An empty one ends a BAM file."""
+    body = zlib.compress(data, 2, wbits=31)[10:]
+    header = bytes.fromhex("1f8b08040000000000ff060042430200")
+    return header + (len(body) + 17).to_bytes(2, "little") + body
 
 
 def record_bytes(
