@@ -223,6 +223,8 @@ def open_cluster(resources: Resources) -> Iterator[DaskPool]:
             quiet = {
                 "distributed.worker.profile.enabled": False,
                 "distributed.admin.tick.limit": "1h",
+                # Dask's setting hands each freed array back to the system, to be faulted in again.
+                "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
             }
             stack.enter_context(dask.config.set(quiet))
             cluster = stack.enter_context(_local_cluster(resources))

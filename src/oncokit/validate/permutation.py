@@ -11,6 +11,7 @@ from oncokit.validate.loop import Job, fit_folds, scatter
 from oncokit.validate.splits import Design
 
 MOST_PERMUTATIONS = 1_000_000
+_MOST_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,15 @@ def statistic(design: Design, probabilities: np.ndarray) -> float:
 
 
 def _permuted_task(job: Job, task: range, site: Site) -> Arrays:
-    """A task is a run of folds, counted through all the permutations."""
+    """A task is a run of folds, counted through all the permutations; `step` go to each fit."""
     per = len(job.design)
-    designs = {i: job.design.permuted(i) for i in range(task[0] // per, task[-1] // per + 1)}
-    folds = [designs[index // per].fold(index % per) for index in task]
-    results = fit_folds(job.procedure, folds, site)
+    designs = {i: job.design.permuted(i) for i in range(task.start // per, -(-task.stop // per))}
+    results = []
+    for low in task:
+        indices = range(low, min(low + task.step, task.stop))
+        results += fit_folds(
+            job.procedure, [designs[i // per].fold(i % per) for i in indices], site
+        )
     numbers = [name for name, value in results[0].summary.items() if np.ndim(value) == 0]
     totals = {name: np.sum([result.summary[name] for result in results]) for name in numbers}
     return totals | {"probabilities": np.concatenate([result.probabilities for result in results])}
@@ -62,7 +67,11 @@ def permutation_test(
     plan = job.procedure.plan(design, runner.device)
     count = permutations * len(design)
     # Cut from the start, so that a run with more permutations reuses this one's checkpoints.
-    tasks = [range(low, min(low + plan.folds, count)) for low in range(0, count, plan.folds)]
+    # Tasks grow as they go: a short run still fills many workers, and a long one schedules less.
+    tasks: list[range] = []
+    while (low := tasks[-1].stop if tasks else 0) < count:
+        size = plan.folds * min(1 + len(tasks) // 16, _MOST_STEPS)
+        tasks.append(range(low, min(low + size, count), plan.folds))
     results = runner.map("Permutations", _permuted_task, job, tasks, needs=plan.needs)
     stacked = np.concatenate([packed["probabilities"] for packed in results])
     null = np.empty(permutations)
