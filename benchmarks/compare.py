@@ -105,7 +105,7 @@ def main():
         )  # fmt: skip
         row(
             "`compare` on five studies, with its report, one core", whole,
-            "mllabiome 0.2.0, two models (timed separately)", Timing(73), target="2×",
+            "mllabiome 0.2.0, two models (quoted, not rerun)", Timing(73), target="2×",
         )  # fmt: skip
 
 
