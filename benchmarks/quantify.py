@@ -9,11 +9,11 @@ import numpy as np
 from harness import DATA, Timing, best, command, parser, program, row
 from scipy import sparse
 
-from oncokit.assays.quantification.simulate import Community
+from oncokit.assays.quantification.simulate import Community, exercise
 from oncokit.compute.arrays import device_namespace
 from oncokit.compute.devices import cores
 from oncokit.sequence.em import TOLERANCE, fit_mixture
-from oncokit.sequence.equivalence import classify, merge
+from oncokit.sequence.equivalence import classes_of
 
 READS = {"small": 1_000_000, "paper": 10_000_000, "large": 100_000_000}
 REFERENCES = {"small": 5_000, "paper": 50_000, "large": 500_000}
@@ -59,26 +59,29 @@ def plain_steps(matrix, counts, most):
 def em(size, device, bridges):
     xp, references = device_namespace(device), REFERENCES[size]
     lengths = np.random.default_rng(1).uniform(500, 3000, references)
-    parts, collapsing, sample = [], 0.0, []
-    for index, (read, reference) in enumerate(alignments(READS[size], references, bridges)):
-        if index < 4:
-            sample.append(
-                sparse.csr_array((1 / lengths[reference], (read, reference)), (PIECE, references))
-            )
-        names = read.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # as hashed names are
-        hits = reference.astype(np.int64) << 32
-        for _ in range(1 if index else 2):  # the first call compiles
+    sample, simulating = [], []
+
+    def shares():
+        start = time.perf_counter()
+        for read, reference in alignments(READS[size], references, bridges):
+            if len(sample) < 4:
+                odds = 1 / lengths[reference]
+                sample.append(sparse.csr_array((odds, (read, reference)), (PIECE, references)))
+            names = read.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # as hashed names are
+            hits = reference.astype(np.int64) << 32
+            simulating.append(time.perf_counter() - start)
+            yield names, hits
             start = time.perf_counter()
-            part = classify(xp.asarray(names), xp.asarray(hits), cores())
-        parts = [merge([*parts, part])] if index % 8 == 7 else [*parts, part]
-        collapsing += time.perf_counter() - start
+
+    exercise()  # compiles
+    classes_of([(np.ones(1, np.uint64), np.zeros(1, np.int64))], xp)
     start = time.perf_counter()
-    classes = merge(parts).on_host()
+    classes = classes_of(shares(), xp, cores())
     columns, bounds = classes.entries >> 8, np.append(classes.firsts, len(classes.entries))
     weights = sparse.csr_array(
         (1 / lengths[columns], columns, bounds), (len(bounds) - 1, references)
     )
-    collapsing += time.perf_counter() - start
+    collapsing = time.perf_counter() - start - sum(simulating)
     fits = []
     fitting = best(
         lambda: fits.append(fit_mixture(weights, classes.counts, xp, cores())),

@@ -3,9 +3,7 @@ import gzip
 import json
 import shutil
 import subprocess
-import sys
 import types
-from importlib.machinery import ModuleSpec
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,7 @@ from oncokit.io.reads import Reads
 from oncokit.kernels.kmers import NO_KMER
 from oncokit.sequence.counting import Workspace, open_counter
 from oncokit.sequence.kmers import add_counts, kmers_at
-from oncokit.sequence.kmertable import KmerTable, aligned_slices
+from oncokit.sequence.kmertable import KmerTable, aligned_slices, read_partitions, write_partition
 
 FLIP, DIGITS = str.maketrans("ACGT", "TGCA"), str.maketrans("ACGT", "0123")
 
@@ -154,7 +152,7 @@ def table(tmp_path):
 
 @pytest.mark.parametrize(("size", "memory"), [(10**6, 10**9), (100, 10**9), (300, 5000)])
 def test_slices_hold_every_row_once_in_ascending_ranges(table, size, memory):
-    slices = list(aligned_slices(table.files, table.distinct, size, memory))
+    slices = list(aligned_slices(table.partitions, size, memory))
     found = np.concatenate([np.sort(keys) for keys, _, _ in slices])
     np.testing.assert_array_equal(found, np.sort(pd.read_parquet(table.folder)["kmer"]))
     assert np.sum([shares for *_, shares in slices], axis=0).tolist() == table.rows
@@ -171,16 +169,30 @@ def test_the_gpu_gives_the_same_counts(gpu, tmp_path):
     assert total == by_hand(reads[:60], 31).total()
 
 
-def test_on_a_gpu_cudf_reads_the_partitions_where_it_is_installed(gpu, table, monkeypatch):
-    def read_parquet(files):
-        frame = pd.concat(map(pd.read_parquet, files))
-        calls.append(files)
-        return {name: types.SimpleNamespace(values=gpu.asarray(frame[name])) for name in frame}
+def test_a_changed_bit_anywhere_in_a_partition_is_noticed(table):
+    small = min(table.partitions, key=len)
+    content = small.path.read_bytes()
+    for place in [
+        *range(64),
+        *range(64, len(content), 7),
+        *range(len(content) - 200, len(content)),
+    ]:
+        changed = bytearray(content)
+        changed[place] ^= 1 << place % 8
+        small.path.write_bytes(changed)
+        with pytest.raises(DataError, match=f"{small.path.name} is damaged"):
+            list(read_partitions(table.partitions))
+    with pytest.raises(DataError, match="Delete its folder"):
+        kmers.count(table.folder.parents[1] / "a.fa", out=table.folder.parent)
 
-    calls, spec = [], ModuleSpec("cudf", None)
-    fake = types.SimpleNamespace(read_parquet=read_parquet, __spec__=spec)
-    monkeypatch.setitem(sys.modules, "cudf", fake)
-    (theirs,), (ours,) = (aligned_slices(table.files, 10**4, 10**6, 10**9, xp) for xp in (gpu, np))
-    assert len(calls) == 1
-    np.testing.assert_array_equal(theirs[0].get(), ours[0])
-    assert theirs[2] == ours[2]
+
+def test_a_changed_total_is_noticed(table):
+    manifest = table.folder / "_table.json"
+    manifest.write_text(manifest.read_text().replace(f": {table.total},", f": {table.total ^ 1},"))
+    assert KmerTable.open(table.folder) is None
+
+
+def test_counts_of_any_size_survive_a_partition(tmp_path):
+    keys, counts = np.random.default_rng(0).integers(1 << 32, size=(2, 100_000), dtype=np.uint64)
+    write_partition(tmp_path / "p", keys, counts.astype(np.uint32))
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "p").T, [keys, counts])

@@ -11,6 +11,7 @@ import numpy as np
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.io import alignments as bam
 from oncokit.kernels import mixture as kernels
+from oncokit.sequence.longtables import group_sums, running, runs
 
 LONGEST_FRAGMENT = 1 << 16
 _HELD = 1 << 20  # alignments in memory at once; the rest wait in a temporary file
@@ -35,37 +36,21 @@ class Classes:
     def distinct(self) -> "Classes":
         """Equal classes added up, in the order of their keys, with no gaps among the entries."""
         xp = namespace(self.keys)
-        order, bounds = _runs(self.keys)
-        chosen = order[bounds[:-1]]
+        chosen, counts, edits = group_sums(self.keys, self.counts, self.edits)
         sizes = self.sizes[chosen]
-        packed = _running(sizes)
+        packed = running(sizes)
         entries = xp.empty(int(packed[-1]), np.int64)
         kernels.pack(len(chosen), self.entries, self.firsts[chosen], packed, entries)
-        counts, edits = (xp.diff(_running(a[order])[bounds]) for a in (self.counts, self.edits))
         return Classes(self.keys[chosen], counts, edits, packed[:-1], sizes, entries)
 
     def on_host(self) -> "Classes":
         return Classes(*map(to_host, vars(self).values()))
 
 
-def _running(values: Array) -> Array:
-    xp = namespace(values)
-    return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(values)])
-
-
-def _runs(keys: Array) -> tuple[Array, Array]:
-    """The order that sorts `keys`, and the bounds of the runs of equal keys in it."""
-    xp = namespace(keys)
-    order = xp.argsort(keys)
-    ordered, edge = keys[order], xp.ones(len(keys) + 1, bool)
-    edge[1:-1] = ordered[1:] != ordered[:-1]
-    return order, xp.flatnonzero(edge)
-
-
 def classify(names: Array, hits: Array, threads: int = 1) -> Classes:
     """The classes of some reads, from all their `hits` as `kernels.classify` takes them."""
     xp = namespace(names)
-    order, bounds = _runs(names)
+    order, bounds = runs(names)
     hits, reads = hits[order], len(bounds) - 1
     sizes, edits, keys = (xp.empty(reads, kind) for kind in (np.int64, np.int64, np.uint64))
     kernels.classify(reads, bounds, hits, sizes, keys, edits, threads=threads)
@@ -77,7 +62,7 @@ def merge(parts: list[Classes]) -> Classes:
         return parts[0]
     xp = namespace(parts[0].keys)
     joined = {name: xp.concatenate([vars(p)[name] for p in parts]) for name in vars(parts[0])}
-    return Classes(**joined | {"firsts": _running(joined["sizes"])[:-1]}).distinct()
+    return Classes(**joined | {"firsts": running(joined["sizes"])[:-1]}).distinct()
 
 
 class Tally:
@@ -111,13 +96,24 @@ def collapse(
     batches: Iterable[bam.Alignments], xp: ModuleType = np, threads: int = 1
 ) -> tuple[Classes | None, Tally]:
     """A file's classes, on the host, or None if nothing aligned."""
-    tally, parts = Tally(), []
+    tally = Tally()
     with tempfile.TemporaryFile(prefix="oncokit-") as spill:
-        for names, hits in _by_read(map(tally.add, batches), spill):
-            parts.append(classify(xp.asarray(names), xp.asarray(hits), threads))
-            if sum(len(part.keys) for part in parts) > max(_HELD, 3 * len(parts[0].keys)):
-                parts = [merge(parts)]
-    return merge(parts).on_host() if parts else None, tally
+        return classes_of(_by_read(map(tally.add, batches), spill), xp, threads), tally
+
+
+def classes_of(
+    shares: Iterable[tuple[np.ndarray, np.ndarray]], xp: ModuleType = np, threads: int = 1
+) -> Classes | None:
+    """From shares of names and hits that split no read.
+
+    Merging waits until the new classes are twice the known ones, so its cost is linear in all.
+    """
+    parts = []
+    for names, hits in shares:
+        parts.append(classify(xp.asarray(names), xp.asarray(hits), threads))
+        if sum(len(part.keys) for part in parts) > max(_HELD, 3 * len(parts[0].keys)):
+            parts = [merge(parts)]
+    return merge(parts).on_host() if parts else None
 
 
 def _by_read(

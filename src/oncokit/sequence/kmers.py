@@ -12,8 +12,9 @@ import numpy as np
 from oncokit.compute.arrays import Array, namespace
 from oncokit.errors import UsageError
 from oncokit.io.reads import OTHER
-from oncokit.kernels import kmers, tallies
-from oncokit.kernels.kmers import MINIMIZER, NO_KMER, SPAN
+from oncokit.kernels import kmers
+from oncokit.kernels.kmers import MINIMIZER, SPAN
+from oncokit.sequence.longtables import count_keys, group_sums
 
 LONGEST_K = 31
 MOST_COUNT = np.iinfo(np.uint32).max
@@ -98,28 +99,9 @@ def count_records(records: Array, k: int) -> tuple[Array, Array]:
     return count_keys(found)
 
 
-def count_keys(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys, ascending, and their counts. Sorts `keys`, whose last place is spare."""
-    xp = namespace(keys)
-    keys[-1:] = NO_KMER
-    keys[:-1].sort()
-    block = 4096 if xp is np else 4
-    blocks = -(-(len(keys) - 1) // block)
-    runs = xp.zeros(blocks + 1, np.int64)
-    tallies.count_runs(blocks, keys, block, runs[1:])
-    through = xp.cumsum(runs)
-    size = int(through[-1])
-    distinct, ends = xp.empty(size, np.uint64), xp.empty(size + 1, np.uint32)
-    ends[:1] = 0
-    tallies.write_runs(blocks, keys, block, through, distinct, ends)
-    return distinct, ends[1:] - ends[:-1]
-
-
 def add_counts(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
     """Several tables of k-mers and counts as one. Counts stop at 2³² - 1."""
     xp = namespace(parts[0][0])
-    keys = xp.unique(xp.concatenate([keys for keys, _ in parts]))
-    total = xp.zeros(len(keys), np.int64)
-    for own, counts in parts:
-        total[xp.searchsorted(keys, own)] += counts
-    return keys, xp.minimum(total, MOST_COUNT).astype(np.uint32)
+    keys, counts = map(xp.concatenate, zip(*parts, strict=True))
+    rows, total = group_sums(keys, counts)
+    return keys[rows], xp.minimum(total, MOST_COUNT).astype(np.uint32)

@@ -13,7 +13,7 @@ from oncokit.io.reads import Reads
 from oncokit.kernels.kmers import NO_KMER
 from oncokit.sequence.index import KeyIndex
 from oncokit.sequence.kmers import batched, kmers_at
-from oncokit.sequence.kmertable import KmerTable, read_partition
+from oncokit.sequence.kmertable import KmerTable, read_partitions
 
 PER = 1e9  # abundances are per billion k-mers
 PSEUDOCOUNT = 0.01
@@ -69,9 +69,10 @@ def from_table(shared: tuple[tuple[str, ...], int], table: KmerTable, site: Site
     """shared: the markers' sequences, and k."""
     panel = shared_by_tasks(site, shared, lambda: Panel(*shared, site.xp))
     counts = np.zeros(panel.index.size, np.int64)
-    for kmers, own in map(read_partition, table.files):
-        rows, positions = map(to_host, panel.hits(site.xp.asarray(kmers)))
-        counts[positions] = own[rows]
+    memory = int(site.memory * site.share) // 8
+    for kmers, own in read_partitions(table.partitions, site.xp, memory):
+        rows, positions = panel.hits(kmers)
+        counts[to_host(positions)] = to_host(own[rows])
     return {"abundances": panel.abundances(counts, table.total)}
 
 

@@ -60,6 +60,8 @@ def count(
         home_folder(run.folder) as home,
     ):
         (table,), notes = count_samples([sample], k, [home / "table"], run.runner, resources)
+        for partition in table.partitions if run.runner.resumed else ():
+            partition.content()  # or a damaged table would be handed on as a sound one
         extra = {"k": k, "distinct": table.distinct, "total": table.total}
         extra |= {"reads": sum(table.reads), "partitions": len(table.rows)}
         dumped = {}

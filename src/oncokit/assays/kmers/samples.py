@@ -105,19 +105,20 @@ def count_sample(
 
             def write(partition: int) -> list[int]:
                 kmers, counts = map(to_host, counter.partition(partition))
-                size = write_partition(partition_file(draft, partition), kmers, counts)
+                size, crc = write_partition(partition_file(draft, partition), kmers, counts)
                 powers = range(int(counts.max(initial=0)).bit_length())
                 at_least = [int(np.count_nonzero(counts >= 1 << power)) for power in powers]
                 total = int(counts.sum(dtype=np.uint64))
-                return [size, total, *at_least, *[0] * (33 - len(at_least))]
+                return [size, crc, total, *at_least, *[0] * (33 - len(at_least))]
 
             found = np.array(spread(write, range(partitions), space.threads))
-        total, at_least = int(found[:, 1].sum()), found[:, 2:].sum(axis=0)
+        sizes, crcs, totals, rows = found[:, :4].T.tolist()
+        total, at_least = sum(totals), found[:, 3:].sum(axis=0)
         if not total:
             raise no_kmers(sample, sum(reading.reads), k)
         table = KmerTable(
-            draft, sample.key(k), k, total, found[:, 2].tolist(), found[:, 0].tolist(),
-            reading.reads, reading.checksums, np.trim_zeros(-np.diff(at_least), "b").tolist(),
+            draft, sample.key(k), k, total, rows, sizes, reading.reads, reading.checksums,
+            np.trim_zeros(-np.diff(at_least), "b").tolist(), crcs,
         )  # fmt: skip
         table.save()
         remove_table(folder)

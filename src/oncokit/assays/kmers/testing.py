@@ -13,8 +13,8 @@ from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.site import Arrays, Site
 from oncokit.kernels.kmers import SPAN
 from oncokit.kernels.tallies import place_counts, pool_at_depth
-from oncokit.sequence.kmers import count_keys
-from oncokit.sequence.kmertable import KmerTable, aligned_slices, partition_file
+from oncokit.sequence.kmertable import KmerTable, aligned_slices
+from oncokit.sequence.longtables import group_sizes
 from oncokit.stats.ranks import benjamini_hochberg, mann_whitney, tail
 
 STEPS = 10_000  # scores are z in steps of 1 / STEPS, rounded towards zero
@@ -100,8 +100,7 @@ _SCORED = np.dtype([("kmer", "<u8"), ("score", "<i4")])
 def screen_partition(screen: Screen, partition: int, site: Site) -> Arrays:
     """Returns how many k-mers there are, and how many each contrast tested."""
     space, contrasts = budget.workspace(site, screen.folder), screen.contrasts
-    files = [partition_file(table.folder, partition) for table in screen.tables]
-    rows = sum(table.rows[partition] for table in screen.tables)
+    files = [table.partition(partition) for table in screen.tables]
     least = min(contrast.least(screen.prevalence) for contrast in contrasts)
     row_bytes = 64 + 12 * len(files) // least  # at worst, with its share of the matrices
     size = max(min(space.memory // 2 // row_bytes, 1 << 19 if space.xp is np else 1 << 27), 1 << 10)
@@ -109,7 +108,7 @@ def screen_partition(screen: Screen, partition: int, site: Site) -> Arrays:
     distinct, tested = 0, np.zeros(len(contrasts), np.int64)
     for index in range(len(contrasts)):
         screen.file(index, partition).write_bytes(b"")
-    for keys, counts, shares in aligned_slices(files, rows, size, space.memory // 2, space.xp):
+    for keys, counts, shares in aligned_slices(files, size, space.memory // 2, space.xp):
         kmers, matrix, seen = _shared_counts(keys, counts, shares, least)
         distinct += seen
         for index, contrast in enumerate(contrasts if len(kmers) else ()):
@@ -129,7 +128,7 @@ def _shared_counts(
 ) -> tuple[Array, Array, int]:
     """K-mers of `least` samples or more, their (samples, k-mers) counts, and how many in all."""
     xp = namespace(keys)
-    distinct, holders = count_keys(xp.concatenate([keys, xp.zeros(1, np.uint64)]))
+    distinct, holders = group_sizes(keys)
     kmers = distinct[xp.flatnonzero(holders >= least)]
     matrix = xp.zeros((len(shares), len(kmers)), np.float32)
     starts = xp.asarray(np.cumsum([0, *shares]))
