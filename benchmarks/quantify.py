@@ -77,18 +77,20 @@ def em(size, device, bridges):
     classes_of([(np.ones(1, np.uint64), np.zeros(1, np.int64))], xp)
     start = time.perf_counter()
     classes = classes_of(shares(), xp, cores())
-    columns, bounds = classes.entries >> 8, np.append(classes.firsts, len(classes.entries))
+    columns, counts = (classes.entries >> 8).astype(np.int32), classes.counts
+    bounds = np.append(classes.firsts, len(columns)).astype(np.int32)
+    del classes
     weights = sparse.csr_array(
         (1 / lengths[columns], columns, bounds), (len(bounds) - 1, references)
     )
     collapsing = time.perf_counter() - start - sum(simulating)
     fits = []
     fitting = best(
-        lambda: fits.append(fit_mixture(weights, classes.counts, xp, cores())),
+        lambda: fits.append(fit_mixture(weights, counts, xp, cores())),
         1 + (size == "small" or device == "gpu"),
     )
     print(
-        f"# {len(classes.counts):,} classes in {collapsing:.2f} s; {fits[0].steps:,} steps in "
+        f"# {len(counts):,} classes in {collapsing:.2f} s; {fits[0].steps:,} steps in "
         f"{fitting.seconds:.2f} s; converged: {fits[0].converged}"
     )
     linked = "species linked" if bridges else "species apart"
@@ -98,8 +100,8 @@ def em(size, device, bridges):
         return row(job, ours)
     # Plain EM takes the same steps over classes as over reads. They are counted on a few species,
     # and the whole problem needs as many as its slowest.
-    few = np.maximum.reduceat(columns, classes.firsts) < FEW
-    _, steps = plain_steps(weights[few][:, :FEW], classes.counts[few], MOST_STEPS)
+    few = np.maximum.reduceat(columns, bounds[:-1]) < FEW
+    _, steps = plain_steps(weights[few][:, :FEW], counts[few], MOST_STEPS)
     ending = " and not yet converged" * (steps == MOST_STEPS)
     print(f"# plain EM on {FEW} of the references: {steps:,} steps{ending}")
     matrix = sparse.vstack(sample, format="csr")
@@ -108,8 +110,8 @@ def em(size, device, bridges):
     return row(job, ours, "SciPy EM over reads", theirs, target="10×", extrapolated=True)
 
 
-def whole(job, bam, fasta, device):
-    ours = command("quantify", bam, "--device", device)
+def whole(job, bam, fasta, device, repeats=2):
+    ours = command("quantify", bam, "--device", device, repeats=repeats)
     if device == "gpu" or not shutil.which("salmon"):
         return row(job, ours)
     words = "salmon", "quant", "-t", fasta, "-l", "A", "-a", bam, "-o", "out", "-p", cores()
@@ -121,7 +123,7 @@ def main():
     options.add_argument("--only", choices=("em", "command"))
     given = options.parse_args()
     if given.only != "command":
-        for bridges in (0, 0.002):
+        for bridges in (0.002,) if given.size == "large" else (0, 0.002):
             em(given.size, given.device, bridges)
     if given.only == "em":
         return
@@ -137,7 +139,7 @@ def main():
         bam.write_bytes(community.sample(activity, pairs, rng).bam)
         fasta.write_bytes(community.fasta())
         job = f"`quantify`, {10 * pairs:,} records on {len(community.names):,} references"
-        whole(job, bam, fasta, given.device)
+        whole(job, bam, fasta, given.device, 1 if given.size == "large" else 2)
 
 
 if __name__ == "__main__":

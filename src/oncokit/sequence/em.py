@@ -44,7 +44,8 @@ def fit_mixture(
     free = hit = np.flatnonzero(np.diff(by_reference.indptr))
     reads, cycles = np.zeros(weights.shape[1]), 0
     reads[hit] = counts.sum() / len(hit)
-    problem = whole = _Problem(weights, by_reference[hit], counts, reads, hit, xp, threads)
+    own = by_reference if len(hit) == len(reads) else by_reference[hit]
+    problem = whole = _Problem(weights, own, counts, reads, hit, xp, threads)
     while True:
         state = xp.asarray(reads[free]), xp.ones(problem.components)
         busy = np.ones(len(free), bool)
@@ -64,7 +65,7 @@ def fit_mixture(
 def _narrow(matrix: sparse.csr_array) -> sparse.csr_array:
     """With 32-bit indices where they will do."""
     kind = np.int32 if matrix.nnz < 1 << 30 else np.int64
-    parts = matrix.data, matrix.indices.astype(kind), matrix.indptr.astype(kind)
+    parts = matrix.data, *(a.astype(kind, copy=False) for a in (matrix.indices, matrix.indptr))
     return sparse.csr_array(parts, matrix.shape)
 
 
@@ -90,13 +91,10 @@ class _Problem:
         touched[own.indices] = True
         rows, place = np.flatnonzero(touched), np.cumsum(touched, dtype=own.indices.dtype) - 1
         own = sparse.csr_array((own.data, place[own.indices], own.indptr))
-        # One graph of references and then classes, in which each reference points to its classes.
-        nodes = len(free) + len(rows)
-        links = own.data, own.indices + len(free), np.pad(own.indptr, (0, len(rows)), "edge")
-        self.components, labels = connected_components(sparse.csr_array(links, (nodes, nodes)))
+        self.components, labels = _components(own)
         held = reads.copy()
         held[free] = 0
-        self.held = xp.asarray(weights[rows] @ held)
+        self.held = xp.asarray(weights[rows] @ held if held.any() else np.zeros(len(rows)))
         self.counts, self.component = xp.asarray(counts[rows]), xp.asarray(labels[: len(free)])
         self.by_class, self.by_reference = self._placed(own.T.tocsr()), self._placed(own)
         self.references = self._placed(_members(labels[: len(free)], np.ones(len(free))))
@@ -152,6 +150,13 @@ class _Problem:
         contested = self._times(self.by_class, moving * 1.0, self.threads) * shares**2 / self.counts
         rivals = reads * self._times(self.by_reference, contested, self.threads) > _RIVAL
         return to_host(moving | rivals)
+
+
+def _components(own: sparse.csr_array) -> tuple[int, np.ndarray]:
+    """Of one graph of references and then classes, in which each reference points to its own."""
+    (references, classes), nodes = own.shape, sum(own.shape)
+    links = own.data, own.indices + references, np.pad(own.indptr, (0, classes), "edge")
+    return connected_components(sparse.csr_array(links, (nodes, nodes)))
 
 
 def _members(labels: np.ndarray, values: np.ndarray) -> sparse.csr_array:

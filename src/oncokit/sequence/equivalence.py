@@ -3,12 +3,14 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from types import ModuleType
 from typing import IO
 
 import numpy as np
 
 from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.threads import spread
 from oncokit.io import alignments as bam
 from oncokit.kernels import mixture as kernels
 from oncokit.sequence.longtables import group_sums, running, runs
@@ -16,6 +18,7 @@ from oncokit.sequence.longtables import group_sums, running, runs
 LONGEST_FRAGMENT = 1 << 16
 _HELD = 1 << 20  # alignments in memory at once; the rest wait in a temporary file
 _PARTS = 256
+_RANGES = 64  # of keys, whose classes are merged apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,22 @@ class Classes:
         kernels.pack(len(chosen), self.entries, self.firsts[chosen], packed, entries)
         return Classes(self.keys[chosen], counts, edits, packed[:-1], sizes, entries)
 
+    def by_range(self) -> list["Classes"]:
+        """Distinct classes, cut where the leading bits of their keys change."""
+        xp = namespace(self.keys)
+        lowest = xp.arange(_RANGES, dtype=np.uint64) * np.uint64((1 << 64) // _RANGES)
+        rows = xp.concatenate([xp.searchsorted(self.keys, lowest), xp.full(1, len(self.keys))])
+        places = to_host(running(self.sizes)[rows]).tolist()
+        return [
+            Classes(
+                self.keys[a:b], self.counts[a:b], self.edits[a:b], self.firsts[a:b] - first,
+                self.sizes[a:b], self.entries[first:last],
+            )
+            for (a, b), (first, last) in zip(
+                pairwise(to_host(rows).tolist()), pairwise(places), strict=True
+            )
+        ]  # fmt: skip
+
     def on_host(self) -> "Classes":
         return Classes(*map(to_host, vars(self).values()))
 
@@ -57,12 +76,10 @@ def classify(names: Array, hits: Array, threads: int = 1) -> Classes:
     return Classes(keys, xp.ones(reads, np.int64), edits, bounds[:-1], sizes, hits).distinct()
 
 
-def merge(parts: list[Classes]) -> Classes:
-    if len(parts) == 1:
-        return parts[0]
-    xp = namespace(parts[0].keys)
-    joined = {name: xp.concatenate([vars(p)[name] for p in parts]) for name in vars(parts[0])}
-    return Classes(**joined | {"firsts": running(joined["sizes"])[:-1]}).distinct()
+def _joined(parts: list[Classes]) -> Classes:
+    xp, names = namespace(parts[0].keys), vars(parts[0]).keys() - {"firsts"}
+    joined = {name: xp.concatenate([vars(part)[name] for part in parts]) for name in names}
+    return Classes(**joined, firsts=running(joined["sizes"])[:-1])
 
 
 class Tally:
@@ -106,14 +123,24 @@ def classes_of(
 ) -> Classes | None:
     """From shares of names and hits that split no read.
 
-    Merging waits until the new classes are twice the known ones, so its cost is linear in all.
+    Merging waits until the new classes are as many as the known ones, so that its cost is linear,
+    and takes a range of keys at a time, so that it stays in the cache.
     """
-    parts = []
+    ranges: list[list[Classes]] = [[] for _ in range(_RANGES)]
+    known = new = 0
+
+    def merge(parts: list[Classes]) -> int:
+        parts[:] = [_joined(parts).distinct()]
+        return len(parts[0].keys)
+
     for names, hits in shares:
-        parts.append(classify(xp.asarray(names), xp.asarray(hits), threads))
-        if sum(len(part.keys) for part in parts) > max(_HELD, 3 * len(parts[0].keys)):
-            parts = [merge(parts)]
-    return merge(parts).on_host() if parts else None
+        found = classify(xp.asarray(names), xp.asarray(hits), threads)
+        for parts, part in zip(ranges, found.by_range(), strict=True):
+            parts += [part] * bool(len(part.keys))
+        if (new := new + len(found.keys)) > max(_HELD, known):
+            known, new = sum(spread(merge, list(filter(None, ranges)), threads)), 0
+    spread(merge, [parts for parts in ranges if len(parts) > 1], threads)
+    return _joined([parts[0].on_host() for parts in ranges if parts]) if any(ranges) else None
 
 
 def _by_read(

@@ -4,6 +4,7 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from oncokit.compute.site import Arrays, Site
@@ -26,7 +27,7 @@ def quantify_file(divergence: float, task: tuple[Path, str], site: Site) -> Arra
                 f"{path} has no aligned reads ({tally.unaligned:,} are unaligned). Check the "
                 "alignment, or leave this sample out."
             )
-        hit, columns = np.unique(classes.entries >> 8, return_inverse=True)
+        columns, hit = pd.factorize(classes.entries >> 8, sort=True)
         names, pieces, digest = [], [], 0
         for run in read_references(bam, site.threads):
             low, high = np.searchsorted(hit, [run.first, run.first + len(run.lengths)])
