@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 from oncokit.kernels import intrinsics
@@ -47,6 +49,14 @@ def _source_files(function: Callable[..., Any]) -> set[str]:
     return {function.__code__.co_filename}.union(*(_source_files(f) for _, f in callees(function)))
 
 
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing the compiler's library, which takes 0.1 s."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Numba's disk cache watches only the function's own file, so name it after all that it uses.
     files = sorted(_source_files(function) | {intrinsics.__file__, __file__})
@@ -55,7 +65,7 @@ def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     named.__qualname__ = f"{function.__name__}_{stamp:08x}"
     compiled = numba.njit(nogil=True, **options)(named)
     with suppress(RuntimeError):  # neither the install nor the home folder can be written to
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(named)
     return compiled
 
 

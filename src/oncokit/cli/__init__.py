@@ -1,11 +1,12 @@
 """The command line, and the one place where errors become messages and exit statuses."""
 
+import atexit
 import gc
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -72,9 +73,14 @@ def run() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make a great many objects that never die; looking through them is time lost.
     gc.set_threshold(1_000_000, 20, 100)
+    # Freeing them at exit is time lost too. Registered first, this runs after all other clean-up.
+    status: int | None = None
+    atexit.register(lambda: status is None or _leave(status))
     status = main()
     if status:  # tasks still running on threads could take minutes, and nothing awaits them
-        sys.stdout.flush()
-        os._exit(status)
-    gc.freeze()
-    sys.exit(status)
+        _leave(status)
+
+
+def _leave(status: int) -> NoReturn:
+    sys.stdout.flush()
+    os._exit(status)
