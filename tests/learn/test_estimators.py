@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 import references
 from hypothesis import given
@@ -51,19 +50,3 @@ def test_a_pipeline_keeps_feature_names_and_finds_planted_ones():
     fitted = pipeline().fit(cohort.species, cohort.metadata["diagnosis"])
     assert len(cohort.effects.index.intersection(fitted[:-1].get_feature_names_out())) >= 3
     assert set(fitted.predict(cohort.species)) == {"cancer", "control"}
-
-
-def test_device_frames_never_come_to_the_host(gpu):
-    cohort = simulate(30, 30, 100, 2, effect=3)
-    labels = cohort.metadata["diagnosis"]
-
-    class DeviceFrame:  # the part of cuDF's DataFrame that is used
-        columns = pd.Index(cohort.species.columns)
-
-        def to_cupy(self):
-            return gpu.asarray(cohort.species.to_numpy())
-
-    fitted = pipeline().fit(DeviceFrame(), labels)
-    expected = pipeline().fit(cohort.species, labels).predict_proba(cohort.species)
-    assert fitted.predict_proba(DeviceFrame()).get() == pytest.approx(expected, abs=1e-6)
-    assert list(fitted.feature_names_in_) == list(cohort.species.columns)

@@ -25,6 +25,16 @@ def namespace(array: Array) -> ModuleType:
     return device_namespace("gpu" if on_gpu(array) else "cpu")
 
 
+def is_device_frame(item: object) -> bool:
+    return hasattr(type(item), "to_cupy")
+
+
+def unframed(item: Any) -> Any:
+    """A cuDF frame or series as a CuPy array, with NaN for nulls; anything else as it is."""
+    # Given an `na_value`, cuDF goes column by column, and refuses nulls among integers.
+    return item.to_cupy() if is_device_frame(item) else item
+
+
 def to_host(array: Array) -> np.ndarray:
     return array.get() if on_gpu(array) else np.asarray(array)
 

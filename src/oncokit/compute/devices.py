@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from oncokit.compute.arrays import device_namespace
 from oncokit.errors import UsageError
@@ -41,6 +42,16 @@ def gpu_problem() -> str | None:
     except Exception as error:  # CuPy has no common base for driver, compiler and library errors
         return f"CuPy cannot use a GPU ({str(error).strip().splitlines()[0]})"
     return None
+
+
+def import_rapids(name: str) -> ModuleType:
+    """A module of cuML or cuDF, whose import would swap CuPy's pool for one that keeps nothing."""
+    cuda = device_namespace("gpu").cuda
+    allocator = cuda.get_allocator()
+    try:
+        return importlib.import_module(name)
+    finally:
+        cuda.set_allocator(allocator)
 
 
 def choose_device(wanted: str) -> str:

@@ -10,7 +10,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from oncokit.compute.arrays import on_gpu
+from oncokit.compute.arrays import Array, namespace, on_gpu
+
+
+def _row_hashes(array: Array) -> np.ndarray:
+    """64 bits for each row of a device array, which itself stays there. SplitMix64 mixes them."""
+    xp = namespace(array)
+    raw = xp.ascontiguousarray(xp.atleast_2d(array))
+    words = raw.view(f"u{raw.itemsize}").astype(np.uint64).reshape(len(raw), -1)
+    words += xp.arange(1, words.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    return words.sum(axis=1).get()
 
 
 class _Hasher(pickle.Pickler):
@@ -20,7 +32,7 @@ class _Hasher(pickle.Pickler):
         if type(value) in (str, int, float, tuple, list):
             return None
         if on_gpu(value):
-            value = value.get()
+            return str(value.dtype), value.shape, _row_hashes(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             content = np.ascontiguousarray(value).ravel().view(np.uint8)
             return str(value.dtype), value.shape, hashlib.sha256(content.data).digest()

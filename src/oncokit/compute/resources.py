@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from oncokit.compute.devices import parse_memory
+from oncokit.compute.devices import gpu_count, parse_memory
 from oncokit.errors import UsageError
 
 Progress = Callable[[str, int, int], None]  # the stage, tasks done and tasks in all
@@ -44,3 +44,9 @@ class Resources:
                 raise UsageError(f"{option} takes 1 to 1,024, not {count}.")
         if sum(given is not None for given in (self.workers, self.scheduler, self.client)) > 1:
             raise UsageError("Give one of --workers, --scheduler and a client, not several.")
+
+    @property
+    def distributed(self) -> bool:
+        """Whether tasks go to Dask: as asked, or because there are several GPUs."""
+        asked = self.workers or self.scheduler or self.client
+        return bool(asked) or (self.device != "cpu" and gpu_count() > 1)

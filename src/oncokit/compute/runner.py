@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from oncokit import __version__
 from oncokit.compute.checkpoints import Checkpoints
-from oncokit.compute.devices import cores, gpu_count
+from oncokit.compute.devices import cores
 from oncokit.compute.digest import digest
 from oncokit.compute.resources import Progress, Resources
 from oncokit.compute.site import Arrays, Site, Work
@@ -119,9 +119,8 @@ class Runner:
 def open_runner(resources: Resources, checkpoints: Path | None = None) -> Iterator[Runner]:
     """In-process, unless the options or several GPUs call for Dask."""
     with ExitStack() as stack:
-        asked = resources.workers or resources.scheduler or resources.client
         pool: Pool
-        if asked or (resources.device != "cpu" and gpu_count() > 1):
+        if resources.distributed:
             from oncokit.compute.cluster import open_cluster
 
             pool = stack.enter_context(open_cluster(resources))

@@ -71,6 +71,7 @@ def load_cohort(
     known_features: Collection[str] = (),
     rename: PathLike | Mapping[str, str] | None = None,
     rank: str | None = None,
+    on_device: bool = False,
 ) -> Cohort:
     """Read tables either way round, and join them to each other and to the metadata by id.
 
@@ -80,6 +81,7 @@ def load_cohort(
     known_features: a model's features, which tell the orientation and what is an annotation.
     rename: a feature map, from the names in the tables to the names wanted.
     rank: the taxonomic rank to keep; by default species, or the deepest above it.
+    on_device: leave the numbers of cuDF frames on the GPU.
     """
     if samples_in not in (None, "rows", "columns"):
         raise UsageError(f"--samples-in is 'rows' or 'columns', not '{samples_in}'.")
@@ -101,6 +103,7 @@ def load_cohort(
     extracts = _extract_all(sources, hints, sheets)
     lineages = {k: v for item in extracts for k, v in item.lineages.items()} | opener.lineages
     read, notes = _tidy(extracts, rank, new_names, lineages)
+    read = [table if on_device else table.on_host() for table in read]
     if opener.lineages and not any(
         f in opener.lineages for e in extracts for f in e.table.features
     ):

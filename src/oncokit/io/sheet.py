@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from oncokit.compute.arrays import to_host
+from oncokit.compute.arrays import Array, is_device_frame, namespace, to_host, unframed
 from oncokit.errors import DataError
 from oncokit.io.cells import Numbers, assemble, compact, parse_texts
 
@@ -114,31 +115,51 @@ def _values(frame: pd.DataFrame, numeric: np.ndarray) -> np.ndarray:
     return values
 
 
+class DeviceSheet(FrameSheet):
+    """A cuDF frame. Its numbers stay on the device; names and text come to the host as asked.
+
+    cuDF takes a step in Python for each column, so the numbers are gathered in one array, once.
+    """
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """Each column's place in `_values`, or -1 where it does not hold numbers."""
+        numeric = np.array([False, *(dtype.kind in "iuf" for dtype in self.frame.dtypes)])
+        return np.where(numeric, numeric.cumsum() - 1, -1)
+
+    @cached_property
+    def _values(self) -> Array:
+        numeric = self._places[1:] >= 0
+        frame = self.frame if numeric.all() else self.frame[list(self.frame.columns[numeric])]
+        return unframed(frame).astype(np.float64, copy=False)
+
+    def row(self, index: int) -> list[str]:
+        numbers = iter(_texts(to_host(self._values[index])))
+        texts = iter(self.columns(np.flatnonzero(self._places < 0).tolist()))
+        return [next(texts)[index] if place < 0 else next(numbers) for place in self._places]
+
+    def columns(self, indices: Sequence[int]) -> list[list[str]]:
+        frame = self.frame
+        own = (frame[frame.columns[j - 1]] if j else frame.index for j in indices)
+        return [_texts(column.to_pandas()) for column in own]
+
+    def numbers(self, indices: Sequence[int]) -> Numbers:
+        if ((places := self._places[indices]) < 0).any():  # text, which the host must parse
+            return FrameSheet.of(self.frame.to_pandas(), self.source).numbers(indices)
+        xp = namespace(values := self._values[:, places])
+        return Numbers(values, to_host(xp.argwhere(xp.isinf(values))))
+
+
 def is_frame(item: object) -> bool:
     return isinstance(item, pd.DataFrame | pd.Series) or hasattr(item, "to_pandas")
 
 
-def host_frame(item: Any) -> pd.DataFrame:
-    """A frame or series of pandas, cuDF, Polars or Arrow, as a pandas frame."""
+def frame_sheet(item: Any, source: str) -> FrameSheet:
+    """From a frame or series of pandas, cuDF, Polars or Arrow."""
+    if is_device_frame(item) and item.ndim == 2:
+        return DeviceSheet.of(item, source)
     if not isinstance(item, pd.DataFrame | pd.Series):
-        item = (
-            _from_device(item) if hasattr(item, "to_cupy") and item.ndim == 2 else item.to_pandas()
-        )
+        item = item.to_pandas()
     if isinstance(item, pd.Series):
-        return item.to_frame("label" if item.name is None else item.name)
-    return item
-
-
-def _from_device(frame: Any) -> pd.DataFrame:
-    """The numbers cross as one array, since cuDF's `to_pandas` copies column by column."""
-    names = list(frame.columns)
-    numeric = [n for n, dtype in zip(names, frame.dtypes, strict=True) if dtype.kind in "iuf"]
-    if len(numeric) < 2:
-        return frame.to_pandas()
-    values = to_host(frame[numeric].to_cupy(dtype="float64", na_value=np.nan))
-    host = pd.DataFrame(values, index=frame.index.to_pandas(), columns=numeric, copy=False)
-    measured = set(numeric)
-    for position, name in enumerate(names):
-        if name not in measured:
-            host.insert(position, name, frame[name].to_pandas().array)
-    return host
+        item = item.to_frame("label" if item.name is None else item.name)
+    return FrameSheet.of(item, source)

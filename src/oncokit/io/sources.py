@@ -15,7 +15,7 @@ from oncokit.io.dataset import Dataset, Taxonomy, table_of
 from oncokit.io.files import Source, Upload, split_part, table_name
 from oncokit.io.formats import Content, as_sheet, from_anndata, open_file
 from oncokit.io.profilers import PLAIN
-from oncokit.io.sheet import FrameSheet, Sheet, host_frame, is_frame
+from oncokit.io.sheet import FrameSheet, Sheet, frame_sheet, is_frame
 from oncokit.io.spelling import listed, repeated
 from oncokit.io.table import Table
 
@@ -48,7 +48,7 @@ class Opener:
 
     def metadata(self, item: MetadataInput, source: str = "the metadata") -> Sheet:
         if is_frame(item):
-            return FrameSheet.of(host_frame(item), source)
+            return frame_sheet(item, source)
         return as_sheet(self._file(item, "sheet"))
 
     def tables(self, tables: TableInputs) -> dict[str, Sheet | Dataset]:
@@ -86,7 +86,7 @@ class Opener:
         if isinstance(item, Table):
             return item.name, Dataset(f"Table '{item.name}'", item)
         if is_frame(item):
-            return "table", FrameSheet.of(host_frame(item), "The DataFrame")
+            return "table", frame_sheet(item, "The DataFrame")
         if hasattr(item, "obs_names"):
             ids = list(map(str, item.obs_names)), list(map(str, item.var_names))
             return "table", from_anndata(table_of("AnnData", *ids, item.X), item.obs, item.var, [])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
 
+from oncokit.compute.arrays import namespace, on_gpu, to_host
 from oncokit.errors import DataError
 from oncokit.io.spelling import counted, listed, repeated
 
@@ -21,7 +22,10 @@ Positions: TypeAlias = "Sequence[int] | np.ndarray"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """`values` is (samples, features), float64, with NaN where nothing was measured."""
+    """`values` is (samples, features), float64, with NaN where nothing was measured.
+
+    It is dense or sparse, or a CuPy array where `load_cohort` was asked to leave it on the device.
+    """
 
     name: str
     samples: tuple[str, ...]
@@ -48,7 +52,7 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.values, np.ndarray)
+        return is_sparse(self.values)
 
     def dense(self) -> np.ndarray:
         """The values as an array; the table's own where it is dense, so do not write to it."""
@@ -86,7 +90,11 @@ class Table:
         from scipy.sparse import csr_array
 
         members = csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-        return Table(self.name, self.samples, tuple(merged), self.values @ members)
+        return Table(self.name, self.samples, tuple(merged), self.on_host().values @ members)
+
+    def on_host(self) -> Table:
+        values = self.values
+        return self.with_samples(self.name, self.samples, dense(values)) if on_gpu(values) else self
 
 
 def positions(chosen: Positions, length: int) -> np.ndarray:
@@ -98,8 +106,13 @@ def take_columns(values: Matrix, columns: Positions) -> Matrix:
     return values.take(columns, axis=1) if isinstance(values, np.ndarray) else values[:, columns]
 
 
+def is_sparse(values: Matrix) -> TypeGuard[csr_array]:
+    return hasattr(values, "tocsr")
+
+
 def dense(values: Matrix) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else values.toarray()
+    """On the host."""
+    return values.toarray() if is_sparse(values) else to_host(values)
 
 
 def compressed(values: Matrix) -> csr_array:
@@ -116,8 +129,8 @@ def compressed(values: Matrix) -> csr_array:
 
 
 def _stored(values: Matrix) -> Matrix:
-    if isinstance(values, np.ndarray):
-        return np.ascontiguousarray(values, dtype=np.float64)
+    if not is_sparse(values):
+        return namespace(values).ascontiguousarray(values, dtype=np.float64)
     from scipy.sparse import csr_array
 
     matrix = csr_array(values, dtype=np.float64)
@@ -129,16 +142,16 @@ def _stored(values: Matrix) -> Matrix:
 
 def check_counts(table: Table) -> None:
     """Refuse what cannot be a count or an abundance: a negative value, or an empty sample."""
-    rows, columns = (table.values < 0).nonzero()
+    rows, columns = map(to_host, (table.values < 0).nonzero())
     if len(rows):
         row, column = rows[0], columns[0]
         raise DataError(
             f"Table '{table.name}': sample '{table.samples[row]}' has the negative value "
-            f"{table.values[row, column]:g} for feature '{table.features[column]}' "
+            f"{float(table.values[row, column]):g} for feature '{table.features[column]}' "
             f"({counted(len(rows), 'negative value')} in all). Give counts or abundances, "
             "before any logarithm or scaling."
         )
-    empty = np.flatnonzero((table.values > 0).sum(axis=1) == 0)
+    empty = np.flatnonzero(to_host((table.values > 0).sum(axis=1)) == 0)
     if len(empty):
         raise DataError(
             f"Table '{table.name}': every feature ({listed(table.features, 2)}) is zero or empty "

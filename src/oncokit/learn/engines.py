@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from oncokit.compute.arrays import Array, device_namespace, namespace, to_host
-from oncokit.compute.devices import INSTALL_GPU
+from oncokit.compute.devices import INSTALL_GPU, import_rapids
 from oncokit.errors import UsageError
 from oncokit.learn.logistic import BatchedLogistic, Fits
 
@@ -44,8 +44,9 @@ class Library:
     def estimator(self, path: str) -> Any:
         """The class at a path such as `linear_model.LogisticRegression`."""
         module, _, name = path.rpartition(".")
+        load = import_rapids if self.engine == "cuml" else importlib.import_module
         try:
-            return getattr(importlib.import_module(f"{self.engine}.{module}"), name)
+            return getattr(load(f"{self.engine}.{module}"), name)
         except ImportError as error:
             raise UsageError(f"--engine {self.engine}: {error}. {INSTALL_GPU}.") from error
 

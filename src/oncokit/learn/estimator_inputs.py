@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
+from oncokit.compute.arrays import Array, is_device_frame, namespace, on_gpu, to_host, unframed
 from oncokit.errors import DataError
 
 
@@ -17,9 +17,8 @@ def checked_matrix(estimator: Any, x: Any, *, reset: bool, **checks: Any) -> Arr
     """x as float64. CuPy arrays and cuDF frames stay on their device."""
     if not reset:
         check_is_fitted(estimator)
-    if not (hasattr(x, "to_cupy") or on_gpu(x)):
+    if not on_gpu(values := unframed(x)):
         return validate_data(estimator, x, reset=reset, dtype=np.float64, **checks)
-    values = x.to_cupy() if hasattr(x, "to_cupy") else x
     xp, gaps = namespace(values), checks.get("ensure_all_finite") == "allow-nan"
     if values.ndim != 2 or (xp.isinf(values) if gaps else ~xp.isfinite(values)).any():
         raise DataError("X must have samples in rows, features in columns and finite values")
@@ -33,7 +32,7 @@ def checked_classes(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each sample's index among them, on the host."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None")
-    y = column_or_1d(y.to_numpy() if hasattr(y, "to_cupy") else to_host(y), warn=True)
+    y = column_or_1d(y.to_numpy() if is_device_frame(y) else to_host(y), warn=True)
     check_classification_targets(y)
     if len(y) != samples:
         raise DataError(f"X has {samples} samples and y has {len(y)}")

@@ -13,6 +13,7 @@ from oncokit.compute.arrays import (
     put_rows,
     take_rows,
     to_host,
+    unframed,
 )
 from oncokit.errors import ConvergenceWarning, DataError
 from oncokit.learn.newton import TOLERANCE, DualNewton, PrimalNewton
@@ -182,6 +183,7 @@ def fit_logistic(
     Runs where `x` is. Coefficients are within 1e-4 of the optimum, relative to their norm;
     `precise` aims at 1e-9.
     """
+    x, y, weights = map(unframed, (x, y, weights))
     xp = namespace(x)
     x, y, c = xp.asarray(x, dtype=np.float64), xp.asarray(y), xp.asarray(c, dtype=np.float64)
     weights = xp.ones(len(x)) if weights is None else xp.asarray(weights, dtype=np.float64)

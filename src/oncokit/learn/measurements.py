@@ -17,10 +17,9 @@ class Measurements:
         self.xp, self.log = xp, log
         self.samples = tables[0].shape[0]
         self.tables = xp.asarray(np.repeat(np.arange(len(tables)), [t.shape[1] for t in tables]))
-        dense = [t.toarray() if hasattr(t, "toarray") else np.asarray(t) for t in tables]
-        self.values = xp.asarray(np.ascontiguousarray(np.hstack(dense).T, np.float64))
-        least = [np.min(t, axis=1, where=t > 0, initial=np.inf) for t in dense]
-        self._least = xp.asarray(np.stack(least))
+        dense = [xp.asarray(t.toarray() if hasattr(t, "toarray") else t) for t in tables]
+        self.values = xp.ascontiguousarray(xp.hstack(dense).T, np.float64)
+        self._least = xp.stack([xp.where(t > 0, t, np.inf).min(axis=1) for t in dense])
 
     def learn(self, training: Array) -> ZeroReplacement:
         """A feature counts as seen where it varies in training."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oncokit.compute.arrays import namespace, to_host
 from oncokit.errors import DataError
 from oncokit.io.annotations import column_of
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import counted, listed
-from oncokit.io.table import Table
+from oncokit.io.table import Table, is_sparse
 
 ENOUGH = 100_000  # reads, but kept between these shares of the median depth:
 NEAR_EMPTY = 0.01, 0.05
@@ -44,8 +45,9 @@ class Amounts:
             where = f" in {table.name}" * (len(cohort.tables) > 1)
             if ((cells := stored_cells(table)) < 0).any():
                 continue
-            detected[f"number of features detected{where}"] = (table.values > 0).sum(axis=1)
-            if not (cells > np.floor(cells)).any() and (cells > 1).any():
+            found = to_host((table.values > 0).sum(axis=1))
+            detected[f"number of features detected{where}"] = found
+            if not (cells > namespace(cells).floor(cells)).any() and (cells > 1).any():
                 depths[f"depth{where}"] = _totals(table)
         return cls(cohort.samples, depths, detected, counts)
 
@@ -88,14 +90,14 @@ class Amounts:
 
 def stored_cells(table: Table) -> np.ndarray:
     """Every value, or of a sparse table those that are not zero."""
-    return table.values if isinstance(table.values, np.ndarray) else table.values.data
+    return table.values.data if is_sparse(table.values) else table.values
 
 
 def _totals(table: Table) -> np.ndarray:
     """Each sample's sum over what was measured."""
     values = table.values
-    if isinstance(values, np.ndarray):
-        return np.nansum(values, axis=1)
+    if not is_sparse(values):
+        return to_host(namespace(values).nansum(values, axis=1))
     rows = np.repeat(np.arange(values.shape[0]), np.diff(values.indptr))
     return np.bincount(rows, np.nan_to_num(values.data), values.shape[0])
 

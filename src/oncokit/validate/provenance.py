@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import group_unit, letters
 
@@ -18,13 +19,14 @@ _PROJECTIONS = 8
 _SAME = 2e-3  # relative distance; technical replicates lie ten times further apart or more
 
 
-def fingerprint(profiles: np.ndarray) -> np.ndarray:
+def fingerprint(profiles: Array) -> np.ndarray:
     """(samples, 8), from (samples, features), dense or sparse, on a scale free of depth."""
     # A formula, not a random generator, so that stored fingerprints stay valid for good.
     index = np.arange(1, profiles.shape[1] * _PROJECTIONS + 1, dtype=np.uint64)
     bits = (index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)
     bits = (bits * bits * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(40)
-    return np.asarray(profiles @ (bits / 2.0**23 - 1).reshape(-1, _PROJECTIONS))
+    directions = namespace(profiles).asarray((bits / 2.0**23 - 1).reshape(-1, _PROJECTIONS))
+    return to_host(profiles @ directions)
 
 
 def _hashed(names: Iterable[str], salt: np.ndarray) -> np.ndarray:

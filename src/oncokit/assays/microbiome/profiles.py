@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from oncokit.compute.arrays import Array, device_namespace, namespace, on_gpu, to_host
 from oncokit.compute.site import Arrays
 from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import counted, listed
-from oncokit.io.table import Matrix, Table, check_counts, dense
+from oncokit.io.table import Matrix, Table, check_counts, dense, is_sparse
 from oncokit.validate.provenance import fingerprint
 
 
@@ -31,7 +32,7 @@ def detected_features(cohort: Cohort, transform: str = "clr") -> Cohort:
     tables, notes = [], []
     for table in cohort.tables:
         check_values(table, transform)
-        totals = np.asarray(abs(table.values).sum(axis=0)).ravel()
+        totals = to_host(abs(table.values).sum(axis=0))
         gaps = np.flatnonzero(np.isnan(totals))
         if len(gaps):
             notes.append(
@@ -63,32 +64,54 @@ def abundances(tables: Sequence[Matrix], features: np.ndarray, transform: str) -
     return np.hstack(blocks)
 
 
-def proportions(values: Matrix) -> sparse.csr_array:
+def proportions(values: Matrix) -> Array:
+    """Sparse, dense or on the device, as `values` are."""
+    totals = values.sum(axis=1)
+    totals = namespace(totals).where(totals > 0, totals, 1)
+    if not is_sparse(values):
+        return values / totals[:, None]
     shares = sparse.csr_array(values, copy=True)
-    totals = shares.sum(axis=1)
-    shares.data /= np.repeat(np.where(totals > 0, totals, 1), np.diff(shares.indptr))
+    shares.data /= np.repeat(totals, np.diff(shares.indptr))
     return shares
+
+
+def _logs(shares: Matrix) -> Matrix:
+    """Zeros stay zero."""
+    if is_sparse(shares):
+        return sparse.csr_array((_logs(shares.data), shares.indices, shares.indptr), shares.shape)
+    xp = namespace(shares)
+    return xp.log(xp.where(shares > 0, shares, 1.0))
+
+
+def _side_by_side(tables: Sequence[Matrix], *, keep_sparse: bool = False) -> Matrix:
+    """On the device if any table is."""
+    xp = device_namespace("gpu" if any(map(on_gpu, tables)) else "cpu")
+    if keep_sparse and xp is np and any(map(is_sparse, tables)):
+        return sparse.hstack([sparse.csr_array(table) for table in tables], format="csr")
+    return xp.hstack([xp.asarray(t.toarray() if is_sparse(t) else t) for t in tables])
 
 
 def description(tables: Sequence[Matrix], transform: str, deltas: np.ndarray) -> Arrays:
     """What a model keeps of each feature, to judge and fill the gaps of new samples."""
     if transform != "clr":
-        values = np.hstack([dense(table) for table in tables])
+        xp = namespace(values := _side_by_side(tables))
+        varies = values.max(axis=0) > values.min(axis=0)
         return {
-            "prevalence": (values != 0).mean(axis=0),
-            "typical": np.median(values, axis=0),
-            "deviation": np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf),
+            "prevalence": to_host((values != 0).mean(axis=0)),
+            "typical": to_host(xp.median(values, axis=0)),
+            "deviation": to_host(xp.where(varies, values.std(axis=0), np.inf)),
         }
     prevalence, typical, mean_share = [], [], []
     for share, delta in zip(map(proportions, tables), deltas, strict=True):
-        share.eliminate_zeros()
-        present = np.bincount(share.indices, minlength=share.shape[1]) / share.shape[0]
-        logs = np.bincount(share.indices, np.log(share.data), share.shape[1]) / share.shape[0]
+        detected = share > 0
+        present, logs, mean = (
+            to_host(cells.sum(axis=0)) / share.shape[0] for cells in (detected, _logs(share), share)
+        )
         # As it would be at the sparsest sample's depth: a profile may honestly lack that much.
-        richness = np.diff(share.indptr)
+        richness = to_host(detected.sum(axis=1))
         prevalence.append(present * richness.min() / richness.mean())
         typical.append(np.exp(logs + (1 - present) * np.log(delta)))
-        mean_share.append(share.mean(axis=0))
+        mean_share.append(mean)
     found = {"prevalence": prevalence, "typical": typical, "mean_share": mean_share}
     return {name: np.concatenate(parts) for name, parts in found.items()}
 
@@ -96,6 +119,6 @@ def description(tables: Sequence[Matrix], transform: str, deltas: np.ndarray) ->
 def fingerprints(tables: Sequence[Matrix], transform: str, arrays: Arrays) -> np.ndarray:
     """Of compositions, from square roots, so that rare parts count and rounding does not."""
     if transform == "clr":
-        return fingerprint(sparse.hstack([proportions(t) for t in tables], format="csr").sqrt())
-    values = np.hstack([dense(table) for table in tables])
-    return fingerprint((values - arrays["typical"]) / arrays["deviation"])
+        return fingerprint(_side_by_side([proportions(t) ** 0.5 for t in tables], keep_sparse=True))
+    xp = namespace(values := _side_by_side(tables))
+    return fingerprint((values - xp.asarray(arrays["typical"])) / xp.asarray(arrays["deviation"]))

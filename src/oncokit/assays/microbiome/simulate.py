@@ -10,6 +10,7 @@ import pandas as pd
 from oncokit.assays.microbiome.profiles import proportions
 from oncokit.assays.microbiome.training import signature
 from oncokit.io.runfolder import open_folder
+from oncokit.io.table import compressed
 from oncokit.io.write import delimited
 from oncokit.learn.forest import forest_contributions, grow_forest, predict_forest
 from oncokit.learn.lasso import fit_lasso
@@ -121,4 +122,4 @@ def exercise() -> None:
     forest = grow_forest(x, y, seed=0, engine="batched", trees=3)
     predict_forest(forest, x)
     forest_contributions(forest, x, x[::-1])
-    bray_curtis(proportions(x))
+    bray_curtis(proportions(compressed(x)))

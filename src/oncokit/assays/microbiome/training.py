@@ -71,6 +71,7 @@ def signature(
     intake = Intake.read(
         tables, label, case, control, protocol, transform, metadata=metadata, id=id,
         features=features, where=where, samples_in=samples_in, rank=rank,
+        on_device=resources.device != "cpu" and not resources.distributed,
     )  # fmt: skip
     study, shape = intake.study, intake.shape
     labels, classes = study.design.labels, study.classes
