@@ -49,7 +49,7 @@ def test_predict_applies_the_threshold_and_names_odd_samples(inputs):
     new[3] *= 4
     arrays = remember(cohort_of(100), None, fingerprint(training)) | reference(training)
     details = {"threshold": 0.8, "specificity": 0.95, "typical": {"depth": 1000}}
-    model = Model("test", "linear", ("control", "cancer"), details, arrays)
+    model = Model("test", "linear", ("control", "cancer"), details, arrays).sealed()
     case = np.linspace(0.5, 1, 40)
     scores = Scores(np.c_[1 - case, case], fingerprint(new), 40, inputs=new if inputs else None)
     cohort = cohort_of(40, state=["control"] * 34 + ["cancer"] * 6, reads=[9] + [900] * 39)

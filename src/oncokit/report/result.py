@@ -185,7 +185,7 @@ def model_of(source: Model | Result | str | Path) -> Model:
     model = source.model if isinstance(source, Result) else source
     if model is None:
         raise UsageError("This result holds no model.")
-    return model if isinstance(model, Model) else load_model(model)
+    return model.checked() if isinstance(model, Model) else load_model(model)
 
 
 def model_checksum(model: Model) -> str:

@@ -52,6 +52,8 @@ class ActiveRun:
         """The `Result` with these fields, written to the run folder if there is one."""
         hardware = tuple(name for _, name in self.runner.pool.devices)
         path = self.folder.path if self.folder else None
+        if fields.get("model"):
+            fields["model"] = fields["model"].sealed()
         result = Result(self.run, self.runner.device, hardware, path, **fields)
         if self.folder:
             self.folder.write(self.run.key, result.files())

@@ -17,7 +17,7 @@ from oncokit.io.model import Model
 from oncokit.io.outcome import class_labels, define_outcome, find_groups, strata_levels
 from oncokit.io.spelling import counted, listed, of_class, value_key
 from oncokit.io.table import Matrix
-from oncokit.report.result import Result, model_checksum
+from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate, score_text
 from oncokit.validate import confounding, subgroups, thresholds
@@ -174,7 +174,7 @@ def report_scores(
             found["confounding"] = confounding.to_frame(validated.checks)
         if validated.by_strata:
             found["subgroups"] = subgroups.to_frame(validated.by_strata)
-    settings = {**settings, **vars(labels), "group": group, "model_sha256": model_checksum(model)}
+    settings = {**settings, **vars(labels), "group": group, "model_sha256": model.sha256}
     strata = validated and [list(levels) for levels in validated.strata.values()]
     data = [table.to_csv() for table in found.values()], repr(strata)
     summary = f"Scored {counted(len(truth), 'sample')} with a fixed {model.assay} model."
