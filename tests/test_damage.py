@@ -2,25 +2,30 @@
 
 import contextlib
 import gzip
+import io
 import os
 import random
 import tracemalloc
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pysam
 import pytest
+from PIL import Image
+from scipy.io import savemat
 
 import oncokit
 from oncokit.assays.ftir.simulate import envi_header
 from oncokit.errors import DataError, OncokitError, UsageError
 from oncokit.io import alignments, brite, intervals, reads
 from oncokit.io.cohort import load_cohort
+from oncokit.io.isolation import isolated
 from oncokit.io.masks import read_mask
 from oncokit.io.runfolder import open_folder
 from oncokit.io.samplesheet import load_samples
-from oncokit.io.spectra import open_spectra
+from oncokit.io.spectra import open_all, open_spectra
 
 ROUNDS = int(os.environ.get("ONCOKIT_FUZZ_ROUNDS", 40))
 MODEL = Path(__file__).with_name("stored") / "signature/model.oncokit"
@@ -68,6 +73,25 @@ def cube(path):
     return open_spectra(path).load()
 
 
+def saved(write):
+    def content(_=None):
+        write(buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    return content
+
+
+def hdf5_cube(buffer, **options):
+    with h5py.File(buffer, "w") as file:
+        file.create_dataset("cube", data=ARRAYS["cube"], **options).attrs["units"] = "absorbance"
+
+
+def load(path):
+    return open_spectra(path).load()
+
+
+ARRAYS = {"cube": np.ones((2, 3, 4), "f4"), "wn": np.arange(1000.0, 1004)}
+MASK = Image.fromarray(np.eye(3, dtype="u1"))
 VALID = {
     "table.tsv": (load_cohort, TABLE),
     "quoted.csv": (load_cohort, b'# title\n"sample";"a";"b"\n"s;1";10;2,5\r\n"s2";;37\n'),
@@ -84,6 +108,11 @@ VALID = {
     "sheet.csv": (lambda path: load_samples(path, ["reads"]), b"sample,reads\ns1,sheet.csv\n"),
     "spectra.csv": (oncokit.ftir.open_spectra, b"tissue,1000,1004,1008\na,0.1,0.2,0.3\n"),
     "cube.hdr": (cube, envi_header((2, 3), np.arange(1000, 1004))),
+    "cube.npz": (load, saved(lambda file: np.savez(file, **ARRAYS))),
+    "cube.mat": (load, saved(lambda file: savemat(file, ARRAYS))),
+    "cube.h5": (load, saved(lambda file: hdf5_cube(file, compression="gzip"))),
+    "mask.tif": (lambda path: read_mask(path, (3, 3)),
+                 saved(lambda file: MASK.save(file, "tiff", compression="tiff_lzw"))),
     "mask.geojson": (lambda path: read_mask(path, (3, 3)), b'{"properties": {"name": "a"}, '
                      b'"geometry": {"type": "Polygon", "coordinates": [[[0,0],[3,0],[3,2]]]}}'),
     "reads.fastq": (reads.read_sequences, b"@a\nACGTN\n+\nII@II\n@b\nGG\n+\nII\n"),
@@ -160,6 +189,42 @@ def test_strings_that_would_hang_or_crash_a_library_are_refused(tmp_path):
         (tmp_path / "t").write_bytes(content)
         with pytest.raises(DataError, match="damaged"):
             load_cohort(tmp_path / "t")
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr("oncokit.io.isolation._SECONDS", 0.3)
+
+
+@pytest.mark.parametrize(
+    ("read", "message"),
+    [(os.abort, "crashed"), (lambda: sum(range(1 << 60)), "never finished"),
+     (lambda: np.empty(3 << 30, "u1"), "ran out of memory"), (lambda: 1 / 0, "ZeroDivisionError")],
+)  # fmt: skip
+def test_a_reader_that_fails_in_any_way_gives_a_message(read, message, impatient):
+    with pytest.raises(DataError, match=f"a.mat cannot be read as MATLAB.*{message}"):
+        isolated(read, "a.mat", "MATLAB", 100)
+
+
+def test_cubes_that_would_hang_or_crash_their_library_are_refused(tmp_path, impatient):
+    hdf5, matlab = saved(hdf5_cube)(), VALID["cube.mat"][1]()
+    heap, kind = hdf5.index(b"GCOL") + 16, matlab.index(b"cube") + 4
+    (tmp_path / "c.h5").write_bytes(hdf5[:heap] + bytes(64) + hdf5[heap + 64 :])
+    (tmp_path / "c.mat").write_bytes(matlab[:kind] + b"\0" + matlab[kind + 1 :])
+    for name in ("c.h5", "c.mat"):
+        with pytest.raises(DataError, match=f"{name} cannot be read.*damaged"):
+            open_spectra(tmp_path / name)
+
+
+def test_among_many_spectra_the_damaged_file_is_named(data, tmp_path):
+    content = (data / "spectra/formats/omnic/sample1.spa").read_bytes()
+    paths = [tmp_path / f"{name}.spa" for name in "abc"]
+    for path in paths:
+        path.write_bytes(content)
+    assert [cube.files for cube in open_all(paths, None)] == [(path,) for path in paths]
+    paths[1].write_bytes(content[:999])
+    with pytest.raises(DataError, match=r"b\.spa cannot be read"):
+        open_all(paths, None)
 
 
 def test_a_small_gzip_file_reserves_little_memory(tmp_path):

@@ -10,6 +10,7 @@ from scipy.io import savemat
 
 import oncokit
 from oncokit import DataError
+from oncokit.io.cube import RawStore
 from oncokit.io.masks import read_mask
 from oncokit.io.spectra import as_image, is_spectra, open_spectra
 from oncokit.io.spectralist import spectra_frame
@@ -137,6 +138,27 @@ def test_arrays_either_way_round(tmp_path, axes):
         assert np.array_equal(cube.load(), CUBE) and np.array_equal(cube.wavenumbers, AXIS), name
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "<f2"])
+def test_hdf5_after_a_user_block_streams_without_its_library(tmp_path, dtype):
+    with h5py.File(tmp_path / "c.h5", "w", userblock_size=1024) as file:
+        file["wn"], file["cube"] = AXIS, CUBE.astype(dtype)
+    cube = open_spectra(tmp_path / "c.h5")
+    assert isinstance(cube.store, RawStore) and np.array_equal(cube.load(), CUBE.astype(dtype))
+
+
+def test_an_hdf5_cube_that_lies_in_another_file_is_refused(tmp_path):
+    with h5py.File(tmp_path / "other.h5", "w") as file:
+        file["data"] = CUBE
+    layout = h5py.VirtualLayout(CUBE.shape, CUBE.dtype)
+    layout[:] = h5py.VirtualSource(tmp_path / "gone.h5", "data", CUBE.shape)
+    with h5py.File(tmp_path / "link.h5", "w") as link, h5py.File(tmp_path / "v.h5", "w") as virtual:
+        link["cube"] = h5py.ExternalLink(tmp_path / "other.h5", "data")
+        virtual.create_virtual_dataset("cube", layout)
+    for name in ("link.h5", "v.h5"):
+        with pytest.raises(DataError, match="in another file"):
+            open_spectra(tmp_path / name)
+
+
 def test_tables_as_people_save_them(tmp_path):
     clean = pd.DataFrame(CUBE[0].round(4), pd.Index(list("abcde"), name="sample"), AXIS)
     texts = [
@@ -196,6 +218,31 @@ def test_label_images_in_any_mode(tmp_path):
         read_mask(values, (3, 2))
     with pytest.raises(DataError, match="'2', which --classes does not name"):
         read_mask(values, (2, 3), {"1": "a"})
+
+
+def test_a_colour_mask_that_was_saved_with_a_palette_keeps_its_first_tissue(tmp_path):
+    image = Image.fromarray(np.array([[0, 1, 2]], np.uint8))
+    image.putpalette([255, 0, 0, 255, 255, 255, 0, 0, 255])
+    image.save(path := tmp_path / "mask.png")
+    assert read_mask(path, (1, 3)).codes.tolist() == [[1, -1, 0]]
+    assert read_mask(path, (1, 3), {"#ff0000": "a", "#0000ff": "b"}).codes.tolist() == [[0, -1, 1]]
+    assert read_mask(path, (1, 3), {"1": "a", "2": "b"}).codes.tolist() == [[-1, 0, 1]]
+
+
+def test_a_mask_with_a_page_for_each_class_is_refused(tmp_path):
+    page = Image.fromarray(np.eye(4, dtype=np.uint8))
+    page.save(tmp_path / "pyramid.tif", save_all=True, append_images=[page.reduce(2)])
+    page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
+    assert read_mask(tmp_path / "pyramid.tif", (4, 4)).names == ("1",)
+    with pytest.raises(DataError, match="several images"):
+        read_mask(tmp_path / "stack.tif", (4, 4))
+
+
+def test_large_cubes_that_are_blank_in_the_middle_are_told_apart(write_envi, monkeypatch):
+    monkeypatch.setattr("oncokit.io.cube._HASHED_BYTES", 4000)
+    blank = CUBE * np.array([1, 0, 0, 0, 0, 0, 1])[:, None, None]
+    a, b = (open_spectra(write_envi("c", blank * k, AXIS)).checksum() for k in (1, 2))
+    assert a != b and "a sample of its bytes" in next(iter(a))
 
 
 def test_geojson_with_holes_and_nested_outlines(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.errors import DataError
+from oncokit.io.isolation import isolated
 
 Window = tuple[slice, slice]  # rows and columns
 Order = tuple[int, ...]  # what each stored axis is
@@ -17,6 +18,7 @@ BAND, ROW, COLUMN = range(3)
 WINDOW_BYTES = 16 << 20
 _WHOLE_CHUNKS_BYTES = 256 << 20
 _HASHED_BYTES = 64 << 20
+_PIECES = 64
 
 
 class Store(Protocol):
@@ -101,7 +103,7 @@ class RawStore(ArrayStore):
 
 
 class Hdf5Store(ArrayStore):
-    """An `OnDisk` dataset."""
+    """An `OnDisk` dataset that only the HDF5 library can read, such as a compressed one."""
 
     def windows(self, bands: int) -> list[Window]:
         chunk = dict(zip(self.order, self.array.chunks or self.array.shape, strict=True))
@@ -115,11 +117,12 @@ class Hdf5Store(ArrayStore):
     def _stored(self, *spans: slice) -> np.ndarray:
         import h5py
 
-        try:
+        def read() -> np.ndarray:
             with h5py.File(self.array.path, "r") as file:
                 return file[self.array.place][spans]
-        except OSError as error:
-            raise DataError(f"Cannot read {self.array.path}: {error}. Copy it again.") from error
+
+        size = self.array.path.stat().st_size
+        return isolated(read, self.array.path, "HDF5", min(size, _WHOLE_CHUNKS_BYTES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,17 +215,20 @@ class Cube:
         return whole
 
     def checksum(self) -> dict[str, str]:
-        """Its SHA-256, by name. That of a large cube covers the middle of each file only."""
+        """Its SHA-256, by name. That of a large cube covers pieces spread over its files."""
         digest, name = hashlib.sha256(), self.source
         sizes = [file.stat().st_size for file in self.files]
         sampled = sum(sizes) > _HASHED_BYTES
         for path, size in zip(self.files, sizes, strict=True):
-            most = min(size, _HASHED_BYTES // 4 // len(sizes)) if sampled else size
+            pieces = -(-_PIECES // len(sizes)) if sampled else 1
+            share = size // pieces
+            most = min(share, _HASHED_BYTES // 4 // len(sizes) // pieces) if sampled else size
             with path.open("rb") as file:
-                file.seek((size - most) // 2)
-                digest.update(file.read(most))
-        if not self.files:
-            digest.update(self.load().data)
+                for piece in range(pieces):
+                    file.seek(piece * share + (share - most) // 2)
+                    digest.update(file.read(most))
+        for window in () if self.files else self.store.windows(self.store.shape[BAND]):
+            digest.update(self.read(window).transpose(1, 2, 0).astype(np.float32, order="C").data)
         return {f"{name} (a sample of its bytes)" if sampled else name: digest.hexdigest()}
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from oncokit.errors import DataError
 from oncokit.extras import require
+from oncokit.io import hdf5
 from oncokit.io.cube import (
     BAND,
     COLUMN,
@@ -25,6 +26,7 @@ from oncokit.io.cube import (
     TiledStore,
     listed_spectra,
 )
+from oncokit.io.isolation import isolated
 from oncokit.io.spelling import counted, letters, listed
 
 _AGILENT_HEADER = 1020
@@ -33,6 +35,7 @@ _ENVI_DATA = ("", ".dat", ".img", ".raw", ".bin", ".bsq", ".bil", ".bip")
 _PER_CENTIMETRE = {"micrometers": 1e4, "um": 1e4, "nanometers": 1e7, "nm": 1e7}
 _MICROMETRES = {"meters": 1e6, "millimeters": 1e3, "micrometers": 1.0}
 _AXIS_NAME = re.compile(r"wave(number|num|length)|^(wn|wns|wav|wvn|wl|cm1|freq|frequency|axis)$")
+_HDF5_INDEX_BYTES = 64 << 20  # more than opening a cube reads, however large it is
 MOST_LOADED_BYTES = 4 << 30
 
 
@@ -43,8 +46,6 @@ def _siblings(path: Path) -> dict[str, Path]:
 
 def read_agilent(path: Path) -> Cube | None:
     """The tile or mosaic that `path` belongs to, as the instrument shows it; else None."""
-    from agilent_format import agilentImage, agilentMosaicTiles
-
     stem, files = path.stem.lower(), _siblings(path)
     mosaic = re.sub(r"_\d{4}_\d{4}$", "", stem) if path.suffix.lower() in (".dmd", ".drd") else stem
     pattern = re.compile(re.escape(mosaic) + r"_(\d{4})_(\d{4})\.dmd")
@@ -54,12 +55,8 @@ def read_agilent(path: Path) -> Cube | None:
     if header := files.get(f"{mosaic}.dmt"):
         text = header.read_bytes()
         grid = _whole_grid(header, text, found)
-        info = agilentMosaicTiles(grid[0][0].with_name(grid[0][0].name[:-14] + ".dmd")).info
-        side = info["fpasize"]
     elif (header := files.get(f"{stem}.bsp")) and f"{stem}.dat" in files:
         text, grid = header.read_bytes(), [[files[f"{stem}.dat"]]]
-        image = agilentImage(grid[0][0])
-        info, side = image.info, len(image.data)
     elif path.suffix.lower() in (".dmd", ".drd", ".dms", ".bsp", ".seq"):
         raise DataError(
             f"{path} is part of an Agilent set, which is incomplete: a mosaic needs its .dmt and "
@@ -67,7 +64,8 @@ def read_agilent(path: Path) -> Cube | None:
         )
     else:
         return None
-    shape = info["Npts"], side, side
+    info = _agilent_info(header, grid[0][0])
+    shape = info["Npts"], info["fpasize"], info["fpasize"]
     tiles = [
         [
             RawStore(
@@ -83,6 +81,18 @@ def read_agilent(path: Path) -> Cube | None:
         str(header), TiledStore(tiles), info["wavenumbers"], units and units[1].decode(), pixel,
         (header, *(file for row in grid for file in row)),
     )  # fmt: skip
+
+
+def _agilent_info(header: Path, tile: Path) -> dict[str, Any]:
+    from agilent_format import agilentImage, agilentMosaicTiles
+
+    def read() -> dict[str, Any]:
+        if header.suffix.lower() == ".dmt":
+            return agilentMosaicTiles(tile.with_name(tile.name[:-14] + ".dmd")).info
+        image = agilentImage(tile)
+        return image.info | {"fpasize": len(image.data)}
+
+    return isolated(read, header, "an Agilent set", tile.stat().st_size)
 
 
 def _whole_grid(header: Path, text: bytes, found: Mapping[tuple, Path]) -> list[list[Path]]:
@@ -162,22 +172,24 @@ def read_zip(path: Path) -> Cube:
 
 def read_arrays(path: Path, axis: np.ndarray | None) -> Cube:
     """The largest array in a file is the spectra; a vector beside it gives the wavenumbers."""
-    suffix = path.suffix.lower()
+    suffix, size = path.suffix.lower(), path.stat().st_size
     if suffix == ".npy":
-        arrays = {"": np.load(path, mmap_mode="r", allow_pickle=False)}
-    elif suffix == ".npz":
+        return _cube_among(path, {"": np.load(path, mmap_mode="r", allow_pickle=False)}, axis)
+    if suffix == ".npz":
         with np.load(path, allow_pickle=False) as archive:
             _check_loadable(sum(member.file_size for member in archive.zip.infolist()), path)
-            arrays = dict(archive)
-    elif suffix == ".mat":
-        _check_loadable(path.stat().st_size, path)
-        arrays = _flat(require("pymatreader", "formats", "Reading MATLAB files").read_mat(path))
-    else:
-        import h5py
+            return _cube_among(path, dict(archive), axis)
+    if suffix == ".mat":
+        _check_loadable(size, path)
+        load = require("pymatreader", "formats", "Reading MATLAB files").read_mat
+        return isolated(lambda: _cube_among(path, _flat(load(path)), axis), path, "MATLAB", size)
+    import h5py
 
+    def read() -> Cube:
         with h5py.File(path, "r") as file:
-            return _cube_among(path, _flat(file), axis)
-    return _cube_among(path, arrays, axis)
+            return _cube_among(path, _flat(file), axis, file)
+
+    return isolated(read, path, "HDF5", min(size, _HDF5_INDEX_BYTES))
 
 
 def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
@@ -189,7 +201,10 @@ def _flat(tree: Any, prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def _cube_among(path: Path, found: Mapping[str, Any], axis: np.ndarray | None) -> Cube:
+def _cube_among(
+    path: Path, found: Mapping[str, Any], axis: np.ndarray | None, file: Any = None
+) -> Cube:
+    """`file` is the open HDF5 file, if the arrays are its datasets."""
     by_name = {letters(name.rpartition("/")[2]): value for name, value in found.items()}
     arrays = {n: a for n, a in found.items() if getattr(a, "ndim", 0) and a.dtype.kind in "fiu"}
     ranked = sorted(arrays, key=lambda name: (arrays[name].ndim != 3, -arrays[name].size))
@@ -198,10 +213,13 @@ def _cube_among(path: Path, found: Mapping[str, Any], axis: np.ndarray | None) -
     values = arrays.pop(ranked[0])
     if twins := [n for n, a in arrays.items() if a.shape == values.shape and a.ndim == 3]:
         raise DataError(f"{path} holds several cubes: {listed([ranked[0], *twins])}. Keep one.")
+    if not isinstance(values, np.ndarray):
+        hdf5.check_within(values, file, path)
     axis = _find_axis(path, arrays, values.shape) if axis is None else axis
     said = str(np.asarray(by_name.get("units", "")))
     units = said if re.search("absorb|transm|reflect", said, re.IGNORECASE) else None
     if values.ndim < 3:
+        _check_loadable(values.nbytes, path)
         table = np.atleast_2d(values[()])
         if axis is None and len(table) > table.shape[1] > 1 and is_axis(table[:, 0]):
             axis, table = table[:, 0], table[:, 1:].T
@@ -216,9 +234,9 @@ def _cube_among(path: Path, found: Mapping[str, Any], axis: np.ndarray | None) -
         disk = OnDisk(path, values.offset, values.dtype, values.shape[::way])
         store = RawStore(disk, order[::way])
     elif not isinstance(values, np.ndarray):
-        store = Hdf5Store(
-            OnDisk(path, values.name, values.dtype, values.shape, values.chunks), order
-        )
+        offset = hdf5.plain_offset(values)
+        disk = OnDisk(path, offset or values.name, values.dtype, values.shape, values.chunks)
+        store = (RawStore if offset else Hdf5Store)(disk, order)
     pixel = by_name.get("pixelsize")
     pixel = None if pixel is None else float(np.ravel(pixel)[0])
     return Cube(str(path), store, axis, units, pixel, (path,))

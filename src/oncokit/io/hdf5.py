@@ -1,4 +1,4 @@
-"""Opening an HDF5 file that is held in memory."""
+"""What oncokit asks of an HDF5 file. Open one only within `isolation.isolated`."""
 
 import io
 import re
@@ -15,10 +15,9 @@ def open_hdf5(data: bytes, source: str) -> Any:
     """Refuses arrays that lie in other files, or that unpack to more than can be held."""
     import h5py
 
-    def check(name: str, item: Any) -> None:
+    def check(_: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
-            if item.external or item.is_virtual:
-                raise DataError(f"{source} keeps '{name}' in another file. Save it as one file.")
+            check_within(item, file, source)
             check_size(item.nbytes, source, 4 * MAX_BYTES)
 
     _check_heaps(data)
@@ -27,8 +26,26 @@ def open_hdf5(data: bytes, source: str) -> Any:
     return file
 
 
+def check_within(dataset: Any, file: Any, source: object) -> None:
+    """No checksum would cover another file, and HDF5 reads zeros in place of one that is gone."""
+    if dataset.external or dataset.is_virtual or dataset.file != file:
+        raise DataError(f"{source} keeps '{dataset.name}' in another file. Save it as one file.")
+
+
+def plain_offset(dataset: Any) -> int | None:
+    """Where a dataset starts in its file, if it lies there as NumPy would hold it."""
+    from h5py import h5t
+
+    plain = dataset.id.get_type() == h5t.py_create(dataset.dtype)
+    whole = dataset.id.get_storage_size() == dataset.nbytes
+    return dataset.id.get_offset() if plain and whole else None
+
+
 def _check_heaps(data: bytes) -> None:
-    """HDF5 loops for ever on a heap of strings in which an entry takes no room, as zeros do."""
+    """HDF5 loops for ever on a heap of strings in which an entry takes no room, as zeros do.
+
+    This refuses a large file at once, where its reader's time limit would take minutes.
+    """
     entry = struct.Struct("<H6xQ").unpack_from
     for heap in re.finditer(rb"GCOL\x01\0\0\0", data):
         at, end = heap.start() + 16, heap.start() + entry(data, heap.start())[1]

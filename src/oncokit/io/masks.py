@@ -1,7 +1,7 @@
 """A pathologist's annotations: label images, and QuPath's GeoJSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,11 @@ import pandas as pd
 
 from oncokit.errors import DataError
 from oncokit.io.files import PathLike, parsing, read_text
+from oncokit.io.isolation import isolated
 from oncokit.io.spelling import listed, value_key
 
 MOST_TISSUES = 64
+_KIND = "a label image (PNG, TIFF or .npy) or GeoJSON"
 _NO_TISSUE = ("#000000", "#ffffff")
 _NO_NAME = ("", "ignore*", "region*", "unlabelled", "unlabeled")
 
@@ -32,23 +34,17 @@ def read_mask(
     """The labels of a cube of this shape. `classes` names an image's values or colours."""
     source = "The mask" if isinstance(mask, np.ndarray) else str(mask)
     known = {value_key(value): name for value, name in (classes or {}).items()}
-    with parsing(source, "a label image (PNG, TIFF or .npy) or GeoJSON"):
+    with parsing(source, _KIND):
         if isinstance(mask, np.ndarray):
             codes, values = _codes(mask, source)
         elif Path(mask).suffix.lower() in (".geojson", ".json"):
             codes, values = _draw(json.loads(read_text(mask)[0]), shape, source)
             known = {value_key(value): value for value in values} | known
         else:
-            image, own = _read_image(Path(mask))
+            image, own = _read_image(Path(mask).expanduser(), shape, known)
             codes, values = _codes(image, source)
             known = own | known
-    if codes.shape != shape:
-        turned = " It may be transposed." * (codes.shape == shape[::-1])
-        raise DataError(
-            f"{source} has {codes.shape[0]:,} rows × {codes.shape[1]:,} columns, and its cube "
-            f"{shape[0]:,} × {shape[1]:,}.{turned} Draw it on the cube's own pixels, such as the "
-            "amide.tif that oncokit ftir ratio writes."
-        )
+    _check_shape(codes.shape, shape, source)
     blank = {v for v in values if v in ("0", *_NO_TISSUE) and value_key(v) not in known} | {""}
     if known and (unnamed := [v for v in values if v not in blank and value_key(v) not in known]):
         raise DataError(
@@ -63,16 +59,49 @@ def read_mask(
     return Mask(table[codes], tuple(kept))
 
 
-def _read_image(path: Path) -> tuple[np.ndarray, dict[str, str]]:
+def _check_shape(found: tuple[int, ...], shape: tuple[int, int], source: object) -> None:
+    if found != shape:
+        turned = " It may be transposed." * (found == shape[::-1])
+        raise DataError(
+            f"{source} has {found[0]:,} rows × {found[1]:,} columns, and its cube {shape[0]:,} × "
+            f"{shape[1]:,}.{turned} Draw it on the cube's own pixels, such as the amide.tif that "
+            "oncokit ftir ratio writes."
+        )
+
+
+def _read_image(
+    path: Path, shape: tuple[int, int], known: Collection[str]
+) -> tuple[np.ndarray, dict[str, str]]:
     """The pixels, and the names that a labels.tif of `oncokit ftir map` carries."""
     if path.suffix.lower() == ".npy":
-        return np.load(path, allow_pickle=False), {}
-    from PIL import Image
+        return np.array(np.load(path, mmap_mode="r", allow_pickle=False)), {}
+    from PIL import Image, PngImagePlugin, TiffImagePlugin  # noqa: F401 (before the child starts)
 
-    with Image.open(path) as image:
-        description = getattr(image, "tag_v2", {}).get(270, "")
-        names = json.loads(description)["classes"] if '"classes"' in description else {}
-        return np.asarray(image), names
+    def read() -> tuple[np.ndarray, dict[str, str]]:
+        Image.MAX_IMAGE_PIXELS = None  # in the child alone
+        with Image.open(path) as image:
+            _check_shape((image.height, image.width), shape, path)
+            description = getattr(image, "tag_v2", {}).get(270, "")
+            names = json.loads(description)["classes"] if '"classes"' in description else {}
+            pixels = np.asarray(image)
+            if image.mode == "P":
+                pixels = _of_palette(pixels, np.asarray(image.convert("RGBA")), known)
+            if getattr(image, "n_frames", 1) > 1:
+                image.seek(1)
+                if (image.height, image.width) == shape:  # and so no preview of the first
+                    raise DataError(f"{path} holds several images. Give one, with every label.")
+            return pixels, names
+
+    return isolated(read, path, _KIND, shape[0] * shape[1])
+
+
+def _of_palette(numbers: np.ndarray, colours: np.ndarray, known: Collection[str]) -> np.ndarray:
+    """The numbers, unless colours are named, or a tissue's is the first and so would be lost."""
+    if known:
+        return colours if any(value.startswith("#") for value in known) else numbers
+    light = colours[..., :3].sum(axis=2, dtype=np.uint16)
+    blank = (light == 0) | (light == 3 * 255) | (colours[..., 3] == 0)
+    return colours if blank.any() and not blank[numbers == 0].all() else numbers
 
 
 def _codes(image: np.ndarray, source: str) -> tuple[np.ndarray, list[str]]:

@@ -1,11 +1,11 @@
-"""From any file of spectra to a `Cube`. `open_spectra` is the one place that chooses a reader."""
+"""From any file of spectra to a `Cube`. This is the one place that chooses a reader."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,27 +28,25 @@ MOST_PIXELS = 200_000_000
 _ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf")
 _AGILENT = (".dmt", ".dmd", ".dms", ".drd", ".bsp", ".seq")
 _ENVI = (".hdr", ".img", ".raw", ".bin", ".bsq", ".bil", ".bip")
-_OPUS = b"\n\n\xfe\xfe"
 # As in `1650.2`, R's `X1650.2`, `wn_1650` and `1650,2 cm-1`.
 _WAVENUMBER = re.compile(
     r"(?i)(?:x|w|wn|wavenumber)?[_ ]?(\d{2,5}(?:[.,]\d+)?|\d[.,]?\d*e\+?0*[1-4]) ?(?:cm\S*1)?"
 )
 
 
-def _reader(path: Path) -> Any:
-    """The function that reads a binary file, or None for a table."""
+def _read(path: Path, wavenumbers: AxisInput) -> Cube:
     suffix = path.suffix.lower()
-    headed = any(Path(stem + end).exists() for stem in (str(path), str(path.with_suffix("")))
-                 for end in (".hdr", ".HDR"))  # fmt: skip
+    if suffix in _ARRAYS:
+        return cubefiles.read_arrays(path, _given_axis(wavenumbers, path))
+    if vendors.format_of(path):
+        return vendors.read_files([path])[0]
     if suffix in (*_AGILENT, *_ENVI, ".dat", ""):
         if cube := cubefiles.read_agilent(path):
-            return lambda _: cube
-        if suffix in _ENVI or headed:
-            return cubefiles.read_envi
-    with path.open("rb") as file:
-        if file.read(4) == _OPUS:
-            return vendors.read_opus
-    return cubefiles.read_zip if suffix == ".zip" else vendors.READERS.get(suffix)
+            return cube
+        stems = path, path.with_suffix("")
+        if suffix in _ENVI or any(Path(f"{s}.{e}").exists() for s in stems for e in ("hdr", "HDR")):
+            return cubefiles.read_envi(path)
+    return cubefiles.read_zip(path) if suffix == ".zip" else from_sheet(open_sheet(path)[0])
 
 
 def is_spectra(path: PathLike) -> bool:
@@ -62,7 +60,7 @@ def is_spectra(path: PathLike) -> bool:
         return b"format-url" not in start and b"encoding-type" not in start  # BIOM and AnnData
     if suffix == ".zip":
         return re.search(rb"(?i)\.(hdr|dat|img|bil|bsq|bip)", start[:300]) is not None
-    if suffix in (*_ARRAYS, *_AGILENT, *_ENVI, *vendors.READERS, ".xyz") or start[:4] == _OPUS:
+    if suffix in (*_ARRAYS, *_AGILENT, *_ENVI, ".xyz") or vendors.format_of(file):
         return True
     if suffix == ".dat" and b"\0" in start:
         return True
@@ -95,15 +93,18 @@ def open_spectra(item: SpectraInput, wavenumbers: AxisInput = None) -> Cube:
     with parsing(path, "spectra"):
         if not read_start(path, 1):
             raise DataError(f"{path} is empty. Check that the export finished.")
-        if path.suffix.lower() in _ARRAYS:
-            cube = cubefiles.read_arrays(path, _given_axis(wavenumbers, path))
-        elif read := _reader(path):
-            cube = read(path)
-        else:
-            cube = from_sheet(open_sheet(path)[0])
+        cube = _read(path, wavenumbers)
     if cube.wavenumbers is None:
         cube = replace(cube, wavenumbers=_given_axis(wavenumbers, path))
     return cube if cube.files else replace(cube, files=(path,))
+
+
+def open_all(items: Sequence[SpectraInput], wavenumbers: AxisInput) -> list[Cube]:
+    """As `open_spectra` on each, but quicker for thousands of an instrument's files."""
+    paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
+    if len(items) == len(paths) > 1 and all(map(vendors.format_of, paths)):
+        return vendors.read_files(paths)
+    return [open_spectra(item, wavenumbers) for item in items]
 
 
 def _given_axis(given: AxisInput, cube: Path) -> np.ndarray | None:
@@ -115,7 +116,8 @@ def _given_axis(given: AxisInput, cube: Path) -> np.ndarray | None:
     if not isinstance(given, str | os.PathLike):
         return None if given is None else np.asarray(given, np.float64).ravel()
     if Path(given).suffix.lower() == ".npy":
-        return np.load(given, allow_pickle=False).ravel()
+        with parsing(given, "wavenumbers"):
+            return np.load(Path(given).expanduser(), "r").astype(np.float64, subok=False).ravel()
     lines = [line.strip(' \t;,"') for line in read_text(given)[0].splitlines()]
     lines = [line for line in lines if re.match(r"\d", line)]
     cells = re.findall(NUMBER, lines[0]) if len(lines) == 1 else lines
@@ -228,7 +230,7 @@ def as_image(cube: Cube) -> Cube:
             )
         grid = np.full((*shape, cube.store.shape[0]), np.nan, np.float32)
         grid[rows, columns] = cube.load()[:, 0]
-        vendor = Path(cube.source).suffix.lower() in vendors.READERS  # a table's x has no unit
+        vendor = vendors.format_of(Path(cube.source))  # a table's x has no unit
         pixel = round(along, 2) if vendor and np.isclose(down, along, rtol=0.01) else None
         cube = replace(cube, store=ArrayStore(grid), annotations=None, pixel=pixel)
     if np.prod(cube.shape) > MOST_PIXELS:

@@ -15,7 +15,7 @@ from oncokit.io.cube import Cube
 from oncokit.io.formats import table_name
 from oncokit.io.sheet import cell_text
 from oncokit.io.sources import several
-from oncokit.io.spectra import AxisInput, open_spectra
+from oncokit.io.spectra import AxisInput, open_all
 from oncokit.io.spelling import listed, names_samples
 from oncokit.io.table import Table
 from oncokit.io.units import conversion_notes, full_scale, to_absorbance
@@ -172,7 +172,7 @@ def spectra_frame(
     for name in options.keys() - {"metadata", "id", "where"}:
         if options.pop(name):
             raise UsageError(f"--{name.replace('_', '-')} does not apply to spectra.")
-    cubes = [open_spectra(item, wavenumbers) for item in several(inputs)]
+    cubes = open_all(several(inputs), wavenumbers)
     cohort, order = describe_spectra(cubes, **options)
     scales = {cube.source: full_scale(cube, units) for cube in cubes}
     notes = [*cohort.notes, *conversion_notes(scales)]

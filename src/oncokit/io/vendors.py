@@ -3,18 +3,22 @@
 import contextlib
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from oncokit.errors import DataError
 from oncokit.extras import require
 from oncokit.io.cube import Cube, listed_spectra
+from oncokit.io.files import read_start
+from oncokit.io.isolation import isolated
 
 
-def read_opus(path: Path) -> Cube:
-    file = require("brukeropus", "formats", "Reading OPUS files").read_opus(str(path))
+def _opus(library: Any, path: Path) -> Cube:
+    file = library.read_opus(str(path))
     keys = [key for key in ("a", "atr", "logr", "t", "r", "sm") if key in file.data_keys]
     if not keys:
         raise ValueError("it holds no spectrum")
@@ -23,18 +27,18 @@ def read_opus(path: Path) -> Cube:
     return listed_spectra(str(path), block.y, block.x, units)
 
 
-def _omnic_spectra(path: Path) -> Cube:
-    file = require("spectrochempy_omnic", "formats", "Reading OMNIC files").OMNICReader(str(path))
+def _omnic_spectra(library: Any, path: Path) -> Cube:
+    file = library.OMNICReader(str(path))
     return listed_spectra(str(path), np.asarray(file.data), file.x, file.title)
 
 
-def _omnic_map(path: Path) -> Cube:
-    file = require("ftir_map", "formats", "Reading OMNIC maps").read_omnic(path)
+def _omnic_map(library: Any, path: Path) -> Cube:
+    file = library.read_omnic(path)
     return listed_spectra(str(path), file.spectra, file.axis, file.data_kind, x=file.x, y=file.y)
 
 
-def _perkin_elmer(path: Path) -> Cube:
-    file = require("specio_py310", "formats", "Reading PerkinElmer files").specread(str(path))
+def _perkin_elmer(library: Any, path: Path) -> Cube:
+    file = library.specread(str(path))
     meta, places = file.meta, {}
     if "n_x" in meta:
         if len(file.amplitudes) != meta["n_x"] * meta["n_y"]:
@@ -50,9 +54,9 @@ def _perkin_elmer(path: Path) -> Cube:
     return listed_spectra(str(path), file.amplitudes, axis, units, **places)
 
 
-def _spc(path: Path) -> Cube:
+def _spc(library: Any, path: Path) -> Cube:
     with path.open("rb") as stream:
-        file = require("spc_io", "formats", "Reading SPC files").SPC.from_bytes_io(stream)
+        file = library.SPC.from_bytes_io(stream)
     if any(not np.array_equal(part.xarray, file[0].xarray) for part in file):
         raise DataError(f"The spectra in {path} have different axes. Export them one to a file.")
     known = {"YABSRB": "absorbance", "YLOG1R": "absorbance", "YTRANS": "transmittance"}
@@ -60,10 +64,9 @@ def _spc(path: Path) -> Cube:
     return listed_spectra(str(path), np.stack([p.yarray for p in file]), file[0].xarray, units)
 
 
-def _jcamp(path: Path) -> Cube:
-    reader = require("jcamp", "formats", "Reading JCAMP files")
+def _jcamp(library: Any, path: Path) -> Cube:
     with contextlib.redirect_stdout(io.StringIO()):  # it prints its doubts; counts are checked here
-        file = reader.readfile(str(path))
+        file = library.readfile(str(path))
     if not len(file["x"]) == len(file["y"]) == file.get("npoints", len(file["y"])) > 0:
         raise ValueError(f"it has {len(file['y']):,} of its {file.get('npoints', 0):,} points")
     per = {"MICROMETERS": 1e4, "NANOMETERS": 1e7}.get(str(file.get("xunits")).upper())
@@ -72,10 +75,38 @@ def _jcamp(path: Path) -> Cube:
     return listed_spectra(str(path), file["y"], axis, None if "arb" in units.lower() else units)
 
 
-READERS: dict[str, Callable[[Path], Cube]] = {
-    **dict.fromkeys((".spa", ".spg"), _omnic_spectra),
-    **dict.fromkeys((".fsm", ".sp"), _perkin_elmer),
-    **dict.fromkeys((".jdx", ".dx", ".jcamp", ".jcm"), _jcamp),
-    ".map": _omnic_map,
-    ".spc": _spc,
+_BY_SUFFIX = {
+    **dict.fromkeys((".spa", ".spg"), ("OMNIC", "spectrochempy_omnic", _omnic_spectra)),
+    **dict.fromkeys((".fsm", ".sp"), ("PerkinElmer", "specio_py310", _perkin_elmer)),
+    **dict.fromkeys((".jdx", ".dx", ".jcamp", ".jcm"), ("JCAMP", "jcamp", _jcamp)),
+    ".map": ("OMNIC map", "ftir_map", _omnic_map),
+    ".spc": ("SPC", "spc_io", _spc),
 }
+
+
+def format_of(path: Path) -> tuple[str, str, Any] | None:
+    """The name, library and reader of an instrument's file; None for anything else."""
+    if not path.is_file():
+        return None
+    if read_start(path, 4) == b"\n\n\xfe\xfe":  # OPUS files end in any number
+        return "OPUS", "brukeropus", _opus
+    return _BY_SUFFIX.get(path.suffix.lower())
+
+
+def read_files(paths: Sequence[Path]) -> list[Cube]:
+    """All in one child process, which costs as much as reading thirty of them."""
+    jobs = [
+        (read, require(library, "formats", f"Reading {name} files"), path)
+        for path in paths
+        for name, library, read in filter(None, [format_of(path)])
+    ]
+
+    def read_each() -> list[Cube]:
+        return [replace(read(library, path), files=(path,)) for read, library, path in jobs]
+
+    try:
+        return isolated(read_each, paths[0], "spectra", sum(path.stat().st_size for path in paths))
+    except DataError:
+        if len(paths) == 1:
+            raise
+    return [read_files([path])[0] for path in paths]  # to name the file at fault

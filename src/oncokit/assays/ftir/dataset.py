@@ -18,7 +18,7 @@ from oncokit.io.cube import Cube
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
 from oncokit.io.sources import several
-from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_spectra
+from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_all, open_spectra
 from oncokit.io.spectralist import axis_of, describe_spectra, pixel_frame
 from oncokit.io.spelling import counted, group_unit, letters, listed
 from oncokit.io.units import conversion_notes
@@ -84,7 +84,7 @@ def load_dataset(
             raise UsageError("Give files of spectra, or a sample sheet of cubes and masks.")
         data = _from_sheet(sheets, reading, steps, label, axis)
     else:
-        cubes = [open_spectra(item, reading.wavenumbers) for item in items]
+        cubes = open_all(items, reading.wavenumbers)
         cohort, order = describe_spectra(
             cubes, metadata=reading.metadata, id=reading.id, where=reading.where, named=named
         )

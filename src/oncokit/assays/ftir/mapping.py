@@ -21,10 +21,11 @@ from oncokit.errors import DataError
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
 from oncokit.io.model import Model
+from oncokit.io.samplesheet import checksum
 from oncokit.io.spectra import AxisInput, SpectraInput
 from oncokit.io.spelling import listed, value_key
 from oncokit.kernels.spectra import KEPT
-from oncokit.report.result import Result, model_checksum, model_of
+from oncokit.report.result import Result, model_of
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate
 
@@ -91,8 +92,11 @@ def map_cube(
     )
     inputs = image.checksum()
     settings = asdict(steps) | {"units": units, "pixel_size": image.pixel}
-    settings["model_sha256"] = model_checksum(loaded)
+    settings["model_sha256"] = loaded.sha256
     identity = list(inputs.values()), image.wavenumbers, truth
+    seen = not set(inputs.values()).isdisjoint(loaded.details["cubes"])
+    if isinstance(mask, str | Path):
+        inputs[str(mask)] = checksum(Path(mask).expanduser())
     with start_run(
         "ftir map", settings, inputs, identity, resources=resources, out=out, force=force
     ) as run:
@@ -109,7 +113,7 @@ def map_cube(
         if len(names) > SAFE_HUES:
             notes.append(f"Only the first {SAFE_HUES} colours stay apart under colour blindness.")
         metrics = {}
-        if seen := not set(inputs.values()).isdisjoint(loaded.details["cubes"]):
+        if seen:
             warnings.append("The model was trained on this cube, so the map does not validate it.")
         if truth:
             metrics = _agreement(labels, truth, areas)
