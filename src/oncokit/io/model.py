@@ -1,14 +1,16 @@
 """The model file: a ZIP archive of JSON and NumPy arrays, never a pickle."""
 
+import hashlib
 import io
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal.isal_zlib import crc32
 
 from oncokit import __version__
 from oncokit.errors import DataError
@@ -26,7 +28,9 @@ class Model:
     """Everything needed to score new samples on a bare CPU.
 
     `assay` names the package that prepares features, and `kind` the predictor that scores them.
-    `details` is plain JSON data; `arrays` are numeric.
+    `details` is plain JSON data; `arrays` are numeric. They make sense only together, and kernels
+    trust them, so a model is sealed when it is trained or loaded. One that was changed since, or
+    put together by hand, neither predicts nor saves.
     """
 
     assay: str
@@ -34,11 +38,41 @@ class Model:
     classes: tuple[str, ...]
     details: Mapping[str, Any]
     arrays: Mapping[str, np.ndarray]
+    _seal: object = field(default=None, init=False)
+    _file_sha256: str | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"Model({self.assay}, {self.kind}, classes={self.classes})"
 
+    def _state(self) -> object:
+        arrays = {
+            name: (np.shape(array), (own := np.ascontiguousarray(array)).dtype, crc32(own.data))
+            for name, array in self.arrays.items()
+        }
+        return json.dumps(self.details, default=repr), arrays
+
+    def sealed(self) -> "Model":
+        """A copy whose parts are vouched for. This is for the code that trains models."""
+        model = replace(self)
+        object.__setattr__(model, "_seal", model._state())
+        return model
+
+    def checked(self) -> "Model":
+        """The model, if it is as it was sealed."""
+        if self._seal is not None and self._seal != self._state():
+            raise DataError(
+                "This model was altered after oncokit trained or loaded it, so it can neither "
+                "predict nor be saved. Load it again, or train one with the settings that you want."
+            )
+        return self
+
+    @property
+    def sha256(self) -> str:
+        """Of the file that it came from, or else of the one that `save` would write."""
+        return self._file_sha256 or hashlib.sha256(self.to_bytes()).hexdigest()
+
     def to_bytes(self) -> bytes:
+        self.checked()
         header = {
             "format": FORMAT,
             "oncokit": __version__,
@@ -63,15 +97,20 @@ class Model:
         return buffer.getvalue()
 
     def save(self, path: str | Path) -> None:
-        write_whole(Path(path), self.to_bytes())
+        write_whole(Path(path).expanduser(), self.to_bytes())
 
 
 def load_model(source: str | Path | bytes) -> Model:
     """Read a model file, the one in a run folder, or a model file's bytes."""
     if isinstance(source, bytes):
         return _read(io.BytesIO(source), "The stored model")
-    path = Path(source) / "model.oncokit" if Path(source).is_dir() else Path(source)
-    return _read(path, str(path))
+    path = Path(source).expanduser()
+    path = path / "model.oncokit" if path.is_dir() else path
+    try:
+        with path.open("rb") as file:
+            return _read(file, str(path))
+    except OSError as error:
+        raise DataError(f"Cannot read the model {path}: {error.strerror}.") from error
 
 
 def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
@@ -79,7 +118,7 @@ def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
     return {part.filename: part.CRC for part in archive.infolist() if part.filename != _CONTENTS}
 
 
-def _read(file: Path | io.BytesIO, path: str) -> Model:
+def _read(file: io.BufferedIOBase, path: str) -> Model:
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
@@ -106,11 +145,14 @@ def _read(file: Path | io.BytesIO, path: str) -> Model:
                 if name.endswith(".npy")
             }
         classes = tuple(map(str, header["classes"]))
-        return Model(str(header["assay"]), header["kind"], classes, dict(header["details"]), arrays)
+        model = Model(
+            str(header["assay"]), header["kind"], classes, dict(header["details"]), arrays
+        ).sealed()
+        file.seek(0)
+        object.__setattr__(model, "_file_sha256", hashlib.file_digest(file, "sha256").hexdigest())
+        return model
     except DataError:
         raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise DataError(f"Cannot read the model {path}: {error.strerror}.") from error
     except Exception as error:  # ZIP, zlib, JSON and NumPy each fail in their own ways
         raise DataError(
             f"{path} is not an oncokit model, or is damaged. Give a run's model.oncokit."
