@@ -56,9 +56,9 @@ def _encode(text: np.ndarray, start: int, end: int, codes: np.ndarray, at: Any) 
 
 @cpu_function
 def parse_fastq(
-    text: np.ndarray, codes: np.ndarray, offsets: np.ndarray, qualities: np.ndarray
+    text: np.ndarray, codes: np.ndarray, offsets: np.ndarray
 ) -> tuple[int, int, int, int]:
-    """Whole records only. `qualities` is filled beside `codes`, unless it is empty."""
+    """Whole records only."""
     reads = used = lines = 0
     while used < len(text) and reads + 1 < len(offsets):
         end, sequence = _line(text, used)
@@ -84,9 +84,6 @@ def parse_fastq(
             return reads, used, lines + 1, 4
         if quality_end - quality != end - at:
             return reads, used, lines + 3, 3
-        if len(qualities):
-            for i in range(uint64(end - at)):
-                qualities[uint64(at) + i] = text[uint64(quality) + i]
         codes[end] = OTHER
         reads, used, lines = reads + 1, following, lines + 4
         offsets[reads] = end + 1
@@ -95,7 +92,7 @@ def parse_fastq(
 
 @cpu_function
 def parse_fasta(
-    text: np.ndarray, codes: np.ndarray, offsets: np.ndarray, qualities: np.ndarray
+    text: np.ndarray, codes: np.ndarray, offsets: np.ndarray
 ) -> tuple[int, int, int, int]:
     """The text starts with a header, and its end closes the last record."""
     reads = used = lines = at = 0

@@ -124,6 +124,21 @@ def test_reads_score_as_their_profile_does_alone_or_together(trained, profile, l
     assert alone["probability"][0] == pytest.approx(together["probability"]["v43"], abs=1e-12)
     from_sheet = oncokit.predict(trained, later).predictions
     np.testing.assert_array_equal(from_sheet["probability"], together["probability"])
+    named = oncokit.predict(trained, later.parent / "v43.fq.gz", metadata=later).predictions
+    assert named["sample"].tolist() == ["v43"]
+    with pytest.raises(DataError, match="not both"):
+        oncokit.predict(trained, [later.parent / "v43.fq.gz", profile.path / "profile.tsv"])
+
+
+def test_mates_given_as_files_are_one_sample(trained, community, tmp_path):
+    rng = np.random.default_rng(0)
+    reads = community.reads(np.ones(3, bool), rng)[:200]
+    files = {"S_R1.fq.gz": reads[:100], "S_R2.fq.gz": reads[100:], "whole.fq.bz2": reads}
+    for name, own in files.items():
+        (tmp_path / name).write_bytes(fastq(own, rng))
+    found = oncokit.predict(trained, [tmp_path / name for name in files]).predictions
+    assert found["sample"].tolist() == ["S", "whole"]
+    assert found["probability"][0] == found["probability"][1]
 
 
 def test_one_cohort_is_discovered_within_each_fold_without_a_leak(discovery, sheet, tmp_path):

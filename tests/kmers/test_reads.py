@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oncokit.errors import DataError
-from oncokit.io.reads import Reads, decode, read_chunks, read_sequences
+from oncokit.io.reads import Reads, decode, format_of, read_chunks, read_sequences
 from oncokit.sequence.index import KeyIndex
 
 rng = np.random.default_rng(0)
@@ -61,13 +61,11 @@ def test_a_long_record_comes_in_overlapping_pieces(tmp_path_factory, size, width
     assert joined == decode(Reads.of([genome, genome[::-1]]).codes)
 
 
-def test_real_reads_and_qualities_match_dnaio(data):
+def test_real_reads_match_dnaio(data):
     path = data / "reads/small-rna/sample1.fastq.gz"
     with dnaio.open(path) as file:
         records = list(file)
     assert read_sequences(path) == [(record.name, record.sequence) for record in records]
-    scores = b"".join(r.qualities.tobytes() for r in read_chunks(path, qualities=True, size=9999))
-    assert scores.decode().split("\0")[:-1] == [record.qualities for record in records]
 
 
 @pytest.mark.parametrize(
@@ -90,6 +88,24 @@ def test_bad_files_are_named(content, message, tmp_path):
     (tmp_path / "bad.fq").write_bytes(content)
     with pytest.raises(DataError, match=f"bad.fq.*{message}"):
         sequences(tmp_path / "bad.fq")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"\xef\xbb\xbf\n# made by hand\n; twice\n>a\nACGT\n", "fasta"),
+        (b"@HDx\nA\n+\nI\n", "fastq"),
+        (b"@SQ\tSN:g\tLN:9\n", "alignments"),
+        (b"BAM\x01", "alignments"),
+        (b"BAM,sample\n>5,a\n", None),
+        (b"#OTU ID\tS1\nx\t1\n", None),
+        (b"", None),
+    ],
+)
+def test_a_format_is_told_by_content(content, expected, tmp_path):
+    for pack in (bytes, gzip.compress):
+        (tmp_path / "f").write_bytes(pack(content))
+        assert format_of(tmp_path / "f") == expected
 
 
 def test_an_empty_file_has_no_chunks(tmp_path):

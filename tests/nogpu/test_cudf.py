@@ -20,16 +20,10 @@ from oncokit.sequence import equivalence, longtables
 from oncokit.sequence.kmertable import Partition, aligned_slices, write_partition
 
 
-@pytest.fixture(params=["alone", pytest.param("bound", marks=pytest.mark.rapids)])
-def calls(request, device, gpu):
+@pytest.fixture
+def calls(cudf):
     """The stand-in's calls; None with the real cuDF."""
-    if (request.param == "bound" or device == "gpu") and not cudf_standin.REAL:
-        pytest.skip("needs the cuda12 or cuda13 extra")
-    if device == "gpu":
-        yield None
-        return
-    with cudf_standin.stand_in_cudf() as cudf:
-        yield cudf.calls
+    return getattr(cudf, "calls", None)
 
 
 @pytest.mark.rapids

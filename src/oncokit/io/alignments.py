@@ -4,7 +4,6 @@ BAM is decoded here, since htslib keeps every reference's name in memory and pys
 of every record. pysam turns SAM into BAM.
 """
 
-import re
 import struct
 import tempfile
 from collections import deque
@@ -20,7 +19,6 @@ from isal import igzip, isal_zlib
 from isal.igzip_lib import IsalError
 
 from oncokit.errors import DataError
-from oncokit.io.reads import open_reads
 from oncokit.kernels.bam import FIXED, scan_records, scan_references
 
 PAIRED, PROPER, UNMAPPED, MATE_UNMAPPED, REVERSE = 0x1, 0x2, 0x4, 0x8, 0x10
@@ -64,12 +62,6 @@ def is_bam(path: Path) -> bool:
         return isal_zlib.decompressobj(31).decompress(head, 4) == b"BAM\1"
     except IsalError:  # type: ignore[misc]
         return False
-
-
-def holds_alignments(path: Path) -> bool:
-    """Whether a file starts as BAM, SAM or CRAM does."""
-    with open_reads(path) as stream:
-        return re.match(rb"BAM\x01|CRAM|@(HD|SQ|RG|PG|CO)\t", stream.read(4)) is not None
 
 
 @contextmanager

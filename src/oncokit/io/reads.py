@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,23 +20,27 @@ from oncokit.kernels.records import FAULTS, OTHER, parse_fasta, parse_fastq
 
 CHUNK = 1 << 21  # bytes of text
 LONGEST = 1 << 29  # bytes in a record that must be held whole
+MATE = re.compile(r"^(.*)([._-][Rr]?)1(?=[._])")  # in the name of a first mate's file
 _LETTERS = np.frombuffer(b"ACGTN", np.uint8)
 _CODES = bytes({65: 0, 67: 1, 71: 2, 84: 3, 85: 3}.get(byte & 0xDF, OTHER) for byte in range(256))
 _UNREADABLE: Any = EOFError, OSError, zlib.error, isal_zlib.error, lzma.LZMAError
-_NOTHING = np.empty(0, np.uint8)
+_FORMATS = {
+    "alignments": rb"BAM\x01|CRAM[\x01-\x04]|@(HD|SQ|RG|PG|CO)\t",
+    "fastq": b"@",
+    "fasta": b">",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Reads:
     """A, C, G and T or U are 0 to 3 in `codes`; any other base is 4, and a 4 follows each read.
 
-    Read i is codes[offsets[i] : offsets[i + 1] - 1]. `qualities` are the file's bytes, beside
-    `codes`. With `continued`, the first read is a further piece of the last chunk's last.
+    Read i is codes[offsets[i] : offsets[i + 1] - 1]. With `continued`, the first read is a further
+    piece of the last chunk's last.
     """
 
     codes: np.ndarray
     offsets: np.ndarray
-    qualities: np.ndarray | None = None
     continued: bool = False
 
     def __len__(self) -> int:
@@ -81,12 +86,25 @@ def open_reads(path: Path) -> Iterator[BinaryIO]:
         yield stream
 
 
-def _opening(stream: BinaryIO, path: Path) -> bytes:
-    """The first bytes, from the first record on."""
+def _start(stream: BinaryIO) -> tuple[bytes, str | None]:
+    """The first bytes, from the first record on; and their format."""
     text = stream.read(1 << 12).removeprefix(b"\xef\xbb\xbf").lstrip()
     while text[:1] in (b"#", b";"):
         text = text.partition(b"\n")[2].lstrip()
-    if text and text[:1] not in b">@":
+    return text, next((name for name, mark in _FORMATS.items() if re.match(mark, text)), None)
+
+
+def format_of(path: Path) -> str | None:
+    """By its content: `fasta`, `fastq`, `alignments` (BAM, SAM or CRAM), or None for any other."""
+    with open_reads(path) as stream:
+        return _start(stream)[1]
+
+
+def _opening(stream: BinaryIO, path: Path) -> bytes:
+    text, found = _start(stream)
+    if found == "alignments":
+        raise DataError(f"{path} holds alignments, not FASTA or FASTQ. Convert it: samtools fastq")
+    if text and not found:
         raise DataError(
             f"{path} is not FASTA or FASTQ: it starts with {text[:20]!r}, not with '>' or '@'."
         )
@@ -95,15 +113,26 @@ def _opening(stream: BinaryIO, path: Path) -> bytes:
     return text
 
 
-def first_name(path: Path) -> bytes:
+def _first_name(path: Path) -> bytes:
     """The first read's id, without a mate's /1 or /2."""
     with open_reads(path) as stream:
         name = b"".join(_opening(stream, path).split()[:1])
     return name.removesuffix(b"/1").removesuffix(b"/2")
 
 
+def mates_among(files: Sequence[Path]) -> tuple[tuple[int, int], ...]:
+    """Files whose names differ only as _1 and _2 do, and whose first reads have one name."""
+    position = {path: index for index, path in enumerate(files)}
+    pairs = []
+    for index, path in enumerate(files):
+        mate = path.with_name(MATE.sub(r"\g<1>\g<2>2", path.name))
+        if mate != path and mate in position and _first_name(path) == _first_name(mate):
+            pairs.append((index, position[mate]))
+    return tuple(pairs)
+
+
 def read_chunks(
-    path: str | Path, *, size: int = CHUNK, qualities: bool = False, overlap: int | None = None
+    path: str | Path, *, size: int = CHUNK, overlap: int | None = None
 ) -> Iterator[Reads]:
     """The reads in about `size` bytes of text at a time; none for an empty file.
 
@@ -131,7 +160,7 @@ def read_chunks(
             used = 0
             while used < end:
                 view = np.frombuffer(text, np.uint8, end - used, used)
-                reads, taken, lines, fault = _parse(view, fasta, qualities, continued)
+                reads, taken, lines, fault = _parse(view, fasta, continued)
                 if fault:
                     raise DataError(f"{path}, line {line + lines:,}: {FAULTS[fault]}.")
                 if not taken:
@@ -160,19 +189,12 @@ def _in_sequence(text: bytearray, held: int) -> bool:
     return start < held and text[start] not in b">;"
 
 
-def _parse(
-    text: np.ndarray, fasta: bool, qualities: bool, continued: bool
-) -> tuple[Reads, int, int, int]:
+def _parse(text: np.ndarray, fasta: bool, continued: bool) -> tuple[Reads, int, int, int]:
     codes = np.empty(len(text) + 1, np.uint8)
     offsets = np.empty(len(text) // 16 + 2, np.int64)
     offsets[0] = 0
-    scores = np.zeros_like(codes) if qualities and not fasta else _NOTHING
-    count, used, lines, fault = (parse_fasta if fasta else parse_fastq)(
-        text, codes, offsets, scores
-    )
-    end = offsets[count]
-    kept = scores[:end] if len(scores) else None
-    return Reads(codes[:end], offsets[: count + 1], kept, continued), used, lines, fault
+    count, used, lines, fault = (parse_fasta if fasta else parse_fastq)(text, codes, offsets)
+    return Reads(codes[: offsets[count]], offsets[: count + 1], continued), used, lines, fault
 
 
 def check_mates(paths: Sequence[Path], reads: Sequence[int]) -> None:

@@ -15,8 +15,9 @@ from oncokit.errors import DataError, UsageError
 from oncokit.io import layout
 from oncokit.io.annotations import as_values, merge_annotations
 from oncokit.io.cohort import Cohort
-from oncokit.io.files import PathLike, read_start, split_part
+from oncokit.io.files import PathLike, split_part
 from oncokit.io.metadata import join_sheets, selected, sheet_frame
+from oncokit.io.reads import MATE, format_of, mates_among
 from oncokit.io.sheet import Sheet, is_frame
 from oncokit.io.sources import MetadataInputs, Opener, several
 from oncokit.io.spelling import counted, is_text, letters, listed, repeated
@@ -89,10 +90,7 @@ def is_sheet(item: Any, role: str = "reads") -> bool:
     """Whether an input is a sample sheet, with paths in the column `role`, and not data itself."""
     if isinstance(item, str | os.PathLike):
         file = Path(str(split_part(item)[0])).expanduser()
-        if not file.is_file() or file.stat().st_size > _MOST_SHEET_BYTES:
-            return False
-        start = read_start(file, 200)
-        if start[:1] in (b">", b"@") or start.startswith(b"BAM"):  # reads themselves
+        if not file.is_file() or file.stat().st_size > _MOST_SHEET_BYTES or format_of(file):
             return False
     elif not is_frame(item):
         return False
@@ -104,9 +102,59 @@ def is_sheet(item: Any, role: str = "reads") -> bool:
     return any(is_text(cell) for column in sheet.columns(names) for cell in column)
 
 
+def given_reads(
+    items: Sequence[Any], metadata: MetadataInputs, columns: Sequence[str], **options: Any
+) -> Cohort | None:
+    """The samples, where the inputs are files of reads or sheets of them; None for tables.
+
+    columns: `reads`, and `reads2` if mates are wanted. The options are those of `load_samples`.
+    """
+
+    def load(sheets: list[Any]) -> Cohort:
+        return load_samples(sheets, columns[:1], columns[1:], **options)
+
+    sheets = list(filter(is_sheet, items))
+    paths = [Path(item).expanduser() for item in items if isinstance(item, str | os.PathLike)]
+    holding = [path for path in paths if path.is_file() and format_of(path)]
+    if not sheets and not holding:
+        return None
+    more = [item for item in several(metadata) if str(item) not in map(str, sheets)]
+    if len(sheets) == len(items):
+        return load([*sheets, *more])
+    files = [path for path in paths if not is_sheet(path)]
+    for path in files:
+        if not format_of(path):
+            raise DataError(
+                f"{path} holds no reads, as the other inputs do. Give reads or tables, not both; "
+                "annotations go after --metadata."
+            )
+    if len(files) + len(sheets) < len(items):
+        raise UsageError("Give reads or tables, not both.")
+    if sheets or not any(map(is_sheet, more)):
+        return load([*sheets, _paired(files, columns), *more])
+    cohort, given = load(more), {path.resolve() for path in files}  # the sheet names their samples
+    rows = zip(*(sample_files(cohort, column) for column in columns), strict=True)
+    own = [{path.resolve() for path in row if path} for row in rows]
+    if (unlisted := given.difference(*own)) and not options.get("where"):
+        raise DataError(f"The sample sheet does not list {listed(sorted(unlisted), 3)}. Add them.")
+    return cohort.take([not given.isdisjoint(paths) for paths in own])
+
+
+def _paired(files: Sequence[Path], columns: Sequence[str]) -> pd.DataFrame:
+    """A sheet where `S1_R1.fq` and `S1_R2.fq` are the sample `S1`, if there is room for mates."""
+    mates = dict(mates_among(files)) if columns[1:] else {}
+    rows = [index for index in range(len(files)) if index not in mates.values()]
+    names = [MATE.sub(r"\g<1>", files[i].name) if i in mates else files[i].name for i in rows]
+    firsts = [str(files[i]) for i in rows]
+    seconds = [str(files[mates[i]]) if i in mates else None for i in rows]
+    return sheet_of(names, columns[0]).assign(**dict(zip(columns, (firsts, seconds), strict=False)))
+
+
 def sheet_of(paths: Sequence[PathLike], column: str) -> pd.DataFrame:
     """A sheet for files given one by one: `run/S1.fastq.gz` is the sample `S1`."""
-    names = [re.sub(r"(\.\w+)?(\.gz)?$", "", Path(path).name) or str(path) for path in paths]
+    names = [
+        re.sub(r"(\.\w+)?(\.(gz|bz2|xz|zst))?$", "", Path(path).name) or str(path) for path in paths
+    ]
     if twice := repeated(names):
         raise UsageError(
             f"Several files give the sample name {listed(twice)}. Rename them, or list them in a "

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from oncokit.compute.arrays import Array, namespace
+from oncokit.compute.devices import import_rapids
 from oncokit.kernels import tallies
 from oncokit.kernels.kmers import NO_KMER
 
@@ -19,13 +20,10 @@ def cudf_for(xp: ModuleType, rows: int) -> ModuleType | None:
     """cuDF, if it is installed and can take a table of `rows` on this device."""
     if xp is np or not 0 < rows <= MOST_ROWS:
         return None
-    allocator = xp.cuda.get_allocator()
     try:
-        import cudf
+        return import_rapids("cudf")
     except ImportError:
         return None
-    xp.cuda.set_allocator(allocator)  # the import replaces CuPy's pool by one that keeps nothing
-    return cudf
 
 
 def read_parquet(files: Sequence[bytes], rows: Sequence[int], xp: ModuleType) -> list[list[Array]]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from oncokit.assays.kmers.samples import Sample, count_samples, home_folder
 from oncokit.compute.resources import ComputeOptions
 from oncokit.compute.threads import spread
 from oncokit.errors import OncokitError, UsageError
-from oncokit.io.reads import first_name
+from oncokit.io.reads import mates_among
 from oncokit.io.samplesheet import checksum
 from oncokit.io.spelling import counted, listed, repeated
 from oncokit.report.result import Result
@@ -51,7 +50,7 @@ def count(
     if dump is not None:
         _check_dump(Path(dump), files, out, force)
     digests = tuple(spread(checksum, given, 4))
-    sample = Sample(files[0].name, files, digests, () if unpaired else _mates(files))
+    sample = Sample(files[0].name, files, digests, () if unpaired else mates_among(files))
     inputs = dict(zip(map(str, given), digests, strict=True))
     with (
         start_run(
@@ -86,17 +85,6 @@ def count(
             notes=notes,
             extra=extra | dumped,
         )
-
-
-def _mates(files: Sequence[Path]) -> tuple[tuple[int, int], ...]:
-    """Files whose names differ only as _1 and _2 do, and whose first reads have one name."""
-    position = {path: index for index, path in enumerate(files)}
-    pairs = []
-    for index, path in enumerate(files):
-        mate = path.with_name(re.sub(r"^(.*[._-][Rr]?)1(?=[._])", r"\g<1>2", path.name))
-        if mate != path and mate in position and first_name(path) == first_name(mate):
-            pairs.append((index, position[mate]))
-    return tuple(pairs)
 
 
 def _stamp(path: Path) -> dict[str, object]:

@@ -1,6 +1,5 @@
 """`oncokit predict` for a k-mer model: from profiles, or straight from reads."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,13 @@ import numpy as np
 from oncokit.assays.kmers import budget, provenance
 from oncokit.assays.kmers.profiling import measure
 from oncokit.assays.kmers.provenance import Provenance
-from oncokit.assays.kmers.samples import COLUMNS, load_sheet
+from oncokit.assays.kmers.samples import COLUMNS
 from oncokit.assays.kmers.tables import Profiles, load_profiles, model_inputs, value_prints
 from oncokit.compute.runner import open_runner
 from oncokit.errors import DataError
-from oncokit.io.cohort import MetadataInputs
+from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.model import Model
-from oncokit.io.reads import open_reads
-from oncokit.io.samplesheet import is_sheet, sheet_of, with_checksums
+from oncokit.io.samplesheet import given_reads, with_checksums
 from oncokit.io.sources import several
 from oncokit.io.spelling import listed
 from oncokit.io.table import Table
@@ -53,25 +51,20 @@ def predict(
     """`inputs` are profiles and the model's other tables; or sample sheets; or files of reads."""
     labels = Labels(label, case, control, group, strata, seed, prevalence=prevalence, depth=depth)
     items, listing = several(inputs), model.details["tables"]
-    kinds = list(map(_kind, items))
-    if set(kinds) == {"table"}:
+    cohort = given_reads(items, metadata, COLUMNS, id=id, where=where, named=labels.columns)
+    if cohort is None:
         profiles = load_profiles(
             items, metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
             rank=rank or model.details["rank"], named=labels.columns,
             known_features=[name for own in listing for name in own["features"]],
         )  # fmt: skip
-    elif "table" in kinds or not all("sequences" in own for own in listing):
+    elif not all("sequences" in own for own in listing):
         raise DataError(
-            "Reads can be scored only alone, by a model of markers alone. Run oncokit kmers "
+            "Reads can be scored only by a model of markers alone. Run oncokit kmers "
             "profile on them, and give that profile with the other tables."
         )
     else:
-        files = [item for item, kind in zip(items, kinds, strict=True) if kind == "reads"]
-        sheets = [item for item, kind in zip(items, kinds, strict=True) if kind == "sheet"]
-        sheets += [sheet_of(files, COLUMNS[0])] if files else []
-        sheets += [m for m in several(metadata) if not any(str(m) == str(s) for s in sheets)]
-        cohort = with_checksums(load_sheet(sheets, id, where, labels.columns), *COLUMNS)
-        profiles = _profiled(Profiles(cohort, {}), listing, device, threads)
+        profiles = _profiled(with_checksums(cohort, *COLUMNS), listing, device, threads)
     x = np.concatenate([_columns(own, profiles) for own in listing], axis=1)
     checksums = profiles.checksums
     by_reads = checksums and any("sequences" in own for own in listing)
@@ -81,19 +74,10 @@ def predict(
     return report_scores(model, profiles.cohort, scores, labels, {"where": where}, out, force)
 
 
-def _kind(item: Any) -> str:
-    """`reads`, `sheet` or `table`."""
-    if isinstance(item, str | os.PathLike) and (file := Path(item).expanduser()).is_file():
-        with open_reads(file) as stream:
-            if stream.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in b">@":
-                return "reads"
-    return "sheet" if is_sheet(item) else "table"
-
-
 def _profiled(
-    profiles: Profiles, listing: Sequence[Mapping], device: str, threads: int | None
+    cohort: Cohort, listing: Sequence[Mapping], device: str, threads: int | None
 ) -> Profiles:
-    cohort, tables, records = profiles.cohort, [], {}
+    tables, records = [], {}
     resources = budget.resources_of({"device": device, "threads": threads})
     with open_runner(resources) as runner:
         for number, own in enumerate(listing):

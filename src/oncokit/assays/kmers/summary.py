@@ -79,7 +79,7 @@ class Account:
         }
 
     def opening(self) -> str:
-        (controls, cases), signs = np.bincount(self.labels), self.found.signs
+        (controls, cases), signs = np.bincount(self.labels).tolist(), self.found.signs
         text = (
             f"In {of_class(cases, self.classes[1])} and {of_class(controls, self.classes[0])} "
             "samples, "

@@ -11,13 +11,14 @@ import pandas as pd
 from oncokit.assays.oncrna import summary
 from oncokit.assays.oncrna.presence import Loci, Presence, Sequences
 from oncokit.assays.oncrna.profiling import files_of, kind_of, reading_resources
-from oncokit.assays.oncrna.rnas import SEQUENCE, Library, holds_sequences
+from oncokit.assays.oncrna.rnas import SEQUENCE, Library
 from oncokit.compute.resources import ComputeOptions
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values, spellings, value_keys
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.formats import PathLike
 from oncokit.io.outcome import define_outcome
+from oncokit.io.reads import format_of
 from oncokit.io.samplesheet import checksum, load_samples, with_checksums
 from oncokit.io.sources import several
 from oncokit.io.spelling import letters
@@ -66,7 +67,7 @@ def library(
     kind = kind_of(cohort)
     annotations = [Path(path).expanduser() for path in several(exclude)]
     inputs = {str(path): checksum(path) for path in annotations}
-    if wrong := [path for path in annotations if holds_sequences(path) != (kind == SEQUENCE)]:
+    if wrong := [p for p in annotations if (format_of(p) == "fasta") != (kind == SEQUENCE)]:
         needed = (
             "FASTA to go with reads" if kind == SEQUENCE else "BED or GTF to go with alignments"
         )

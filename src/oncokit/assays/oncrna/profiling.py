@@ -25,11 +25,10 @@ from oncokit.compute.digest import digest
 from oncokit.compute.resources import ComputeOptions, Resources
 from oncokit.compute.runner import Runner
 from oncokit.errors import DataError
-from oncokit.io.alignments import holds_alignments
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.formats import PathLike
 from oncokit.io.h5ad import h5ad_bytes
-from oncokit.io.reads import Reads
+from oncokit.io.reads import Reads, format_of
 from oncokit.io.samplesheet import checksum, load_samples, sample_files, with_checksums
 from oncokit.io.spelling import listed
 from oncokit.io.table import Table
@@ -71,7 +70,7 @@ def files_of(cohort: Cohort) -> list[tuple[Path, str]]:
 def kind_of(cohort: Cohort, wanted: str | None = None) -> str:
     """Whether the samples' files give sequences or loci; all must give the same."""
     paths = [path for path in sample_files(cohort, "reads") if path]
-    kinds = [LOCUS if holds_alignments(path) else SEQUENCE for path in paths]
+    kinds = [LOCUS if format_of(path) == "alignments" else SEQUENCE for path in paths]
     kind = wanted or kinds[0]
     if odd := [path for path, own in zip(paths, kinds, strict=True) if own != kind]:
         raise DataError(

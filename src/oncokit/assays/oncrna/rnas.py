@@ -10,7 +10,7 @@ import pandas as pd
 
 from oncokit.errors import DataError
 from oncokit.io.intervals import read_intervals
-from oncokit.io.reads import open_reads, read_sequences
+from oncokit.io.reads import format_of, read_sequences
 from oncokit.io.spelling import counted, listed, repeated
 from oncokit.sequence.trimming import SHORTEST
 
@@ -47,11 +47,6 @@ def loci_frame(targets: Sequence[str]) -> pd.DataFrame:
     return frame.astype({"start": np.int64, "end": np.int64})
 
 
-def holds_sequences(path: Path) -> bool:
-    with open_reads(path) as stream:
-        return re.search(rb"(?m)^(\xef\xbb\xbf)?\s*>", stream.read(1 << 12)) is not None
-
-
 def library_file(path: Path) -> Path:
     """The file itself, or the library in a run folder."""
     inside = (path / name for name in ("library.fasta", "library.bed"))
@@ -63,7 +58,7 @@ def library_file(path: Path) -> Path:
 def read_library(path: Path) -> tuple[Library, list[str]]:
     """With notes on what was left out."""
     notes = []
-    if holds_sequences(path):
+    if format_of(path) == "fasta":
         kind, records = SEQUENCE, read_sequences(path)
         usable = [
             (header.split(maxsplit=1)[0] if header else bases, bases)

@@ -1,7 +1,5 @@
 """`oncokit predict` for an oncRNA model: from a table of counts, or from the reads themselves."""
 
-import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,8 +18,7 @@ from oncokit.compute.runner import open_runner
 from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.model import Model
-from oncokit.io.reads import open_reads
-from oncokit.io.samplesheet import is_sheet, load_samples, sample_files, sheet_of, with_checksums
+from oncokit.io.samplesheet import given_reads, with_checksums
 from oncokit.io.sources import several
 from oncokit.io.spelling import listed
 from oncokit.io.table import dense, take_columns
@@ -32,7 +29,6 @@ from oncokit.sequence.adapters import Trimming
 from oncokit.validate.provenance import fingerprint
 
 _REFUSE, _WARN = 0.5, 0.1  # shares of the model's weight that are missing
-_READS = re.compile(rb"(\xef\xbb\xbf)?\s*([>@]|BAM\x01)")
 
 
 def predict(
@@ -69,7 +65,7 @@ def predict(
     items = several(inputs)
     reading: dict[str, Any] = {"id": id, "where": where}
     details, extra = model.details, {}
-    if cohort := _sample_sheet(items, metadata, named=labels.columns, **reading):
+    if cohort := given_reads(items, metadata, ["reads"], named=labels.columns, **reading):
         if "targets" not in details:
             raise DataError(
                 "This model was trained on a table that does not give its RNAs' sequences, so it "
@@ -114,30 +110,6 @@ def _depth_column(
         f"This model divides counts by '{trained}', which the input lacks. Name the column that "
         "holds each sample's number of reads with --depth."
     )
-
-
-def _head(item: Any) -> bytes:
-    if not (isinstance(item, str | os.PathLike) and Path(item).expanduser().is_file()):
-        return b""
-    with open_reads(Path(item).expanduser()) as stream:
-        return stream.read(1 << 12)
-
-
-def _sample_sheet(items: list[Any], metadata: MetadataInputs, **options: Any) -> Cohort | None:
-    """The samples, where the inputs are reads or list them."""
-    more = several(metadata)
-    if items and all(map(is_sheet, items)):
-        return load_samples([*items, *more], ["reads"], **options)
-    if not any(_READS.match(_head(item)) for item in items):
-        return None
-    if not any(map(is_sheet, more)):
-        return load_samples([sheet_of(items, "reads"), *more], ["reads"], **options)
-    cohort = load_samples(more, ["reads"], **options)  # the sheet names the files' samples
-    own = [path.resolve() for path in sample_files(cohort, "reads") if path]
-    given = {Path(item).expanduser().resolve() for item in items}
-    if (unlisted := given.difference(own)) and not options["where"]:
-        raise DataError(f"The sample sheet does not list {listed(sorted(unlisted), 3)}. Add them.")
-    return cohort.take([path in given for path in own])
 
 
 def score(model: Model, cohort: Cohort, reads: np.ndarray, absent: str | None) -> Scores:

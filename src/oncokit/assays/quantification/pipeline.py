@@ -38,7 +38,7 @@ def quantify(
     force: bool = False,
     **compute: Unpack[ComputeOptions],
 ) -> Result:
-    """Share multi-mapped reads out among references by expectation-maximisation.
+    """Assign multi-mapped reads to references by expectation-maximisation.
 
     The options are those of `oncokit quantify`. Each BAM or SAM file is one sample, named after it.
     The tables are the result's attributes: `references`, `activities`, `species`, `ko` and so on.

@@ -47,8 +47,8 @@ def opening(quality: pd.DataFrame, tables: Mapping[str, Level]) -> str:
     reads = quality["aligned_reads"]
     shared = quality["multi_mapped_share"] @ reads / reads.sum()
     return (
-        f"Shared {counted(reads.sum(), 'aligned read')} of {counted(len(quality), 'sample')} out "
-        f"among {counted(len(tables['references'].names), 'reference')}; {shared:.0%} of them "
+        f"Assigned {counted(reads.sum(), 'aligned read')} from {counted(len(quality), 'sample')} "
+        f"to {counted(len(tables['references'].names), 'reference')}; {shared:.0%} of the reads "
         f"align to more than one. Tables: {', '.join(f'{name}.tsv' for name in tables)}."
     )
 
@@ -91,7 +91,7 @@ def sections(
     for name in ("aligned_reads", "unaligned_reads", "references"):
         listing[name] = listing[name].map("{:,}".format)
     methods = (
-        "Reads that align to the same references were counted as one class, and shared out by "
+        "Reads that align to the same references were counted as one class, and assigned by "
         "expectation-maximisation, accelerated by SQUAREM, with each reference's effective length "
         "(its length less the mean fragment, plus one). "
         + (
