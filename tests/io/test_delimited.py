@@ -84,7 +84,7 @@ def test_a_gap_is_not_zero(write, gap):
     np.testing.assert_array_equal(table.values, [[np.nan, 0], [2, np.nan]])
 
 
-@pytest.mark.parametrize("cell", ["low", "inf", "-Infinity", "1e999", "5%", "-", "1 200", "0x1F"])
+@pytest.mark.parametrize("cell", ["low", "inf", "-Infinity", "1e999", "5%", "-", "1 20", "0x1F"])
 @pytest.mark.parametrize("text", ["id,f1,f2\nA,1,2\nB,3,{}\n", "id,A,B\nf1,1,3\nf2,2,{}\n"])
 def test_text_in_a_cell_names_the_sample_and_feature(write, text, cell):
     with pytest.raises(DataError, match=f"sample 'B' has '{cell}' for 'f2'"):
@@ -129,7 +129,7 @@ def test_size_limit(write, monkeypatch, name):
 def scanned(texts):
     row = "\t".join(texts)
     names = ["id", *(f"f{j}" for j in range(len(texts)))]
-    sheet = delimited.read_delimited(f"a\t{row}\nb\t{row}", "t", names=names, typed=True)
+    sheet = delimited.read_delimited(f"a\t{row}\nb\t{row}", "t", "\t", names=names, exact=True)
     with mock.patch.object(delimited, "COMPILED_FROM_CELLS", 0):
         return sheet.numbers(range(1, len(names))).values[1]
 
@@ -195,6 +195,11 @@ def test_a_sparse_table_is_never_dense_as_a_whole(write):
 def test_mapping(write, header):
     path = write(header + 'K1,"sugars, simple"\nK2,lipids\nK3,\n')
     assert read_mapping(path) == {"K1": "sugars, simple", "K2": "lipids"}
+
+
+def test_colours_are_no_comments(write):
+    path = write("#ff0000,Carcinoma\n# the rest\n#00FF00,Stroma\n")
+    assert read_mapping(path) == {"#ff0000": "Carcinoma", "#00FF00": "Stroma"}
 
 
 def test_mapping_refuses_two_values_for_one_name(write):

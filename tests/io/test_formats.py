@@ -166,31 +166,6 @@ def test_sparse_frames(monkeypatch):
     same(table.to_frame(), frame)
 
 
-def test_device_frames_cross_through_cupy(gpu):
-    class DeviceFrame:  # the part of cuDF's DataFrame, Series and Index that is used
-        def __init__(self, host):
-            self.host = host
-
-        def __getattr__(self, name):
-            if name not in ("index", "columns", "dtypes", "ndim"):
-                raise AttributeError(name)
-            return DeviceFrame(self.host.index) if name == "index" else getattr(self.host, name)
-
-        def __getitem__(self, names):
-            return DeviceFrame(self.host[names])
-
-        def to_cupy(self, dtype, na_value):
-            return gpu.asarray(self.host.to_numpy(dtype, na_value=na_value))
-
-        def to_pandas(self):
-            assert self.host.ndim == 1
-            return self.host
-
-    cohort = load_cohort(DeviceFrame(FRAME.assign(dx=LABELS)), named=["dx"])
-    same(cohort.tables[0].to_frame(), FRAME)
-    assert cohort.annotations["dx"].tolist() == ["x", "y"]
-
-
 GEO = """!Series_title\t"A, b"
 
 !Sample_title\t"one"\t"two"

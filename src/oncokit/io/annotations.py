@@ -1,6 +1,7 @@
 """Sample annotations as text: from one sheet, merged across sheets, and filtered."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,15 @@ import pandas as pd
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.sheet import Sheet
-from oncokit.io.spelling import counted, listed, repeated, suggestion, value_key, with_gaps
+from oncokit.io.spelling import (
+    counted,
+    is_number,
+    listed,
+    repeated,
+    suggestion,
+    value_key,
+    with_gaps,
+)
 
 
 def check_ids(ids: Sequence[str], source: str) -> None:
@@ -56,7 +65,7 @@ def merge_annotations(
             if earlier == cells:
                 continue
             rows = list(zip(samples, earlier, cells, strict=True))
-            clashes = [(s, a, b) for s, a, b in rows if a and b and value_key(a) != value_key(b)]
+            clashes = [(s, a, b) for s, a, b in rows if a and b and not _agree(a, b)]
             if clashes:
                 sample, a, b = clashes[0]
                 conflict = (
@@ -68,6 +77,10 @@ def merge_annotations(
                 notes.append(f"{conflict} The first is used.")
             merged[name] = [a or b for _, a, b in rows]
     return _frame(merged, samples), notes
+
+
+def _agree(a: str, b: str) -> bool:
+    return float(a) == float(b) if is_number(a) and is_number(b) else value_key(a) == value_key(b)
 
 
 def column_of(annotations: pd.DataFrame, name: str) -> pd.Series:
@@ -89,7 +102,8 @@ def value_keys(column: pd.Series) -> np.ndarray:
 def spellings(column: pd.Series) -> dict[str, str]:
     """Each distinct key with its commonest spelling, whatever the order of the rows."""
     names: dict[str, str] = {}
-    for value, _ in sorted(column.value_counts().items(), key=lambda item: (-item[1], item[0])):
+    counts = Counter(value for value in column.tolist() if isinstance(value, str))
+    for value, _ in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         names.setdefault(value_key(value), value)
     return names
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from oncokit.errors import DataError
 from oncokit.io.sheet import FrameSheet
-from oncokit.io.spelling import listed, repeated
+from oncokit.io.spelling import dates_among, listed, repeated
 from oncokit.io.table import Matrix, Table
 
 
@@ -53,8 +53,8 @@ def table_of(source: str, samples: Sequence[str], features: Sequence[str], value
     except DataError:
         for what, names in (("sample id", samples), ("feature name", features)):
             if twice := repeated(names):
+                remedy = dates_among(twice) or "Add the repeats up, or give each a name of its own."
                 raise DataError(
-                    f"{source}: the {what} {listed(twice)} occurs more than once. Add the repeats "
-                    "up, or give each a name of its own."
+                    f"{source}: the {what} {listed(twice)} occurs more than once. {remedy}"
                 ) from None
         raise

@@ -1,32 +1,31 @@
-"""Delimited text: find the header, and serve the cells on demand."""
+"""Delimited text as a sheet, which serves its cells on demand."""
 
-import functools
-import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from oncokit.errors import DataError
-from oncokit.io.cells import Numbers, assemble, parse_texts
+from oncokit.io.cells import Numbers, assemble
 from oncokit.io.lines import Lines, split_lines, tidy, usual_width
-from oncokit.io.spelling import counted, is_text
+from oncokit.io.margins import find_table
+from oncokit.io.notation import find_notation
+from oncokit.io.spelling import counted, is_text, letters, names_features, names_samples, repeated
 
 COMPILED_FROM_CELLS = 1_000_000  # fewer take less time than loading Numba does
-_DIRECTIVES = ("#q2:", "#SampleID")
-_ORANGE_ROLES = frozenset(("class", "c", "meta", "m", "weight", "w", "ignore", "i"))
 _OFTEN_LEFT_OFF = ("additional_species",)
 
 
 @dataclass(frozen=True, eq=False)
 class DelimitedSheet:
-    """`typed`: a point is known to be a decimal point."""
+    """`typed`: a point is known to be a decimal point. `footer`: the notes below the rows."""
 
     source: str
     header: Sequence[str]
     lines: Lines
     typed: bool = False
+    footer: Sequence[str] = ()
     samples_in: str | None = None
     _read: dict[int, list[str]] = field(default_factory=dict, init=False)
 
@@ -53,12 +52,12 @@ class DelimitedSheet:
 
     def numbers(self, indices: Sequence[int]) -> Numbers:
         lines, shape = self.lines, (len(self), len(indices))
-        mark = "," if self._uses_decimal_commas(indices[0], indices[-1]) else "."
+        after = len(self.header) - 1 - indices[-1]
+        notation = find_notation(lines, indices[0], after, self.source, typed=self.typed)
+        general = notation.parse
+        mark = "\0" if notation.decimal == lines.separator else notation.decimal
         wanted = np.zeros(indices[-1] + 1, bool)
         wanted[np.asarray(indices)] = True
-
-        def general(cells: list[str]) -> np.ndarray:
-            return parse_texts(cells if mark == "." else [c.replace(",", ".") for c in cells])
 
         def plain(rows: np.ndarray, out: np.ndarray) -> bool:
             split = (line.split(lines.separator) for line in lines.take(rows))
@@ -79,69 +78,25 @@ class DelimitedSheet:
 
         return assemble(compiled, shape)
 
-    def _uses_decimal_commas(self, first: int, last: int) -> bool:
-        """Tell the decimal mark from a thousands mark, or refuse: 1,234 may be either."""
-        lines, separator = self.lines, self.lines.separator
-        edge, after = re.escape(separator), len(self.header) - 1 - last
-
-        @functools.cache
-        def holding(mark: str) -> Sequence[int]:
-            return lines.holding(mark, skip_first=first > 0) if mark else range(len(lines))
-
-        def spans(mark: str) -> Iterator[tuple[int, str]]:
-            """The wanted cells of the lines that may hold `mark`. The first often settles it."""
-            for part in (lambda: [0], lambda: holding(mark)):
-                for index in part():
-                    span = lines[index].split(separator, first)[-1]
-                    yield index, span.rsplit(separator, after)[0] if after else span
-
-        def find(mark: str, pattern: str) -> tuple[int, str] | None:
-            cell = re.compile(rf"(?:^|{edge}) *([+-]?(?:{pattern})) *(?={edge}|$)")
-            found = ((i, cell.search(span)) for i, span in spans(mark) if mark in span)
-            return next(((i, match[1]) for i, match in found if match), None)
-
-        def fraction(mark: str, *, certain: bool) -> tuple[int, str] | None:
-            not_grouped = rf"(?![1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE]))" if certain else ""
-            return find(mark, rf"{not_grouped}\d*[{mark}]\d+(?:[eE][+-]?\d+)?")
-
-        comma = fraction(",", certain=False) if separator != "," else None
-        point = fraction(".", certain=False) if comma or not self.typed else None
-        doubt = None
-        if comma and point:
-            doubt = point if fraction(",", certain=True) else comma
-        elif (comma or point) and not fraction("," if comma else ".", certain=True):
-            # Grouped counts stand beside whole numbers that are too small to be grouped.
-            grouped = find("", r"[1-9]\d{0,2}") and not find("", r"\d{4,}")
-            if grouped or (comma and not self.decimal_comma):
-                doubt = comma or point
-        if doubt:
-            raise DataError(
-                f"{self.source}: '{doubt[1]}' in row '{self.row(doubt[0])[0]}' may hold a decimal "
-                "mark or a thousands separator. Save the file with tabs, decimal points and no "
-                "thousands separators; if it is a decimal, write it with a fourth place."
-            )
-        return comma is not None
-
 
 def read_delimited(
     content: bytes | str,
     source: str,
+    separator: str | None = None,
     *,
-    typed: bool = False,
     exact: bool = False,
     names: Sequence[str] | None = None,
 ) -> DelimitedSheet:
-    """typed: the text is tab-separated, and its points are decimal points.
-    exact: a program wrote it, so its points are decimal points unless it has semicolons.
+    """exact: a program wrote it, so its points are decimal points unless it has semicolons.
     names: the header, for a file that has none.
     """
-    lines = split_lines(content, source, "\t" if typed else None)
+    lines = split_lines(content, source, separator)
     width = usual_width(lines.widths[:1000].tolist())
     if names is None:
-        start = _find_header(lines, width)
-        header, rows = lines.cells(start), _rows_below(lines, start, width)
+        start, rows, footer = find_table(lines, width)
+        header = lines.cells(start)
     else:
-        header = [*names, *[""] * (width - len(names))]
+        header, footer = [*names, *[""] * (width - len(names))], []
         filled = (len(list(filter(None, lines.cells(i)))) > 1 for i in range(len(lines)))
         start = next((index for index, is_row in enumerate(filled) if is_row), 0)  # past titles
         rows = lines.take((lines.first_bytes() != ord("#")) & (np.arange(len(lines)) >= start))
@@ -150,9 +105,7 @@ def read_delimited(
     while len(header) > width and not header[-1]:
         header.pop()
     if len(header) == width - 1:
-        # R leaves out the name above the row names; other programs end rows with a separator.
-        last_bytes = np.frombuffer(rows.data, np.uint8)[rows.ends - 1]
-        header.insert(width if (last_bytes == ord(rows.separator)).all() else 0, "")
+        header = _completed(header, rows, source)
     fits = rows.widths == len(header)
     if header[-1] in _OFTEN_LEFT_OFF:
         header.pop()
@@ -164,73 +117,29 @@ def read_delimited(
             f"the header, on line {lines.numbers[start]}, calls for {len(header):,}. Complete or "
             "remove the line, and put quotes round any cell that holds the separator."
         )
-    typed = typed or (exact and not lines.semicolons)
-    return _without_empty_columns(DelimitedSheet(source, header, rows, typed))
+    typed = exact and not lines.semicolons
+    return _without_empty_columns(DelimitedSheet(source, header, rows, typed, footer))
 
 
-def _rows_below(lines: Lines, header: int, width: int) -> Lines:
-    """Without comments, repeats of the header, or the two extra headers of GDC and Orange."""
-    rows, title = lines.take(slice(header + 1, None)), lines[header]
-    keep = np.ones(len(rows), bool)
-    same_length = rows.ends - rows.starts == len(title.encode())
-    first = rows.first_bytes()
-    doubtful = (first == ord("#")) | (same_length & (first == title.encode()[0]))
-    for index in np.flatnonzero(doubtful).tolist():
-        line = rows[index]
-        keep[index] = line != title and not (line[0] == "#" and _is_comment(rows, index, width))
-    if len(rows) > 1 and rows[1].startswith("CDE_ID:"):
-        keep[:2] = False
-    elif len(rows) > 1 and _are_orange_types(rows[0][:2000].split(rows.separator)):
-        keep[0] = False
-        keep[1] = not _ORANGE_ROLES.issuperset(" ".join(rows.cells(1)).split())
-    return rows.take(keep)
-
-
-def _are_orange_types(cells: Sequence[str]) -> bool:
-    measured = sum(cell in ("c", "continuous") for cell in cells)
-    return measured > 1 and 2 * measured > len(cells)
-
-
-def _is_comment(lines: Lines, index: int, width: int) -> bool:
-    """A line that starts with `#` and fills the table's width is a row: `#12` may be an id."""
-    cells = lines.cells(index)
-    return lines[index].startswith(_DIRECTIVES) or len(cells) != width or not any(cells[1:])
-
-
-def _find_header(lines: Lines, width: int) -> int:
-    """The header's position, past any titles and comments."""
-
-    @functools.lru_cache(2)
-    def cells(index: int) -> list[str]:
-        return lines.cells(index) if index < len(lines) else []
-
-    def numeric(index: int) -> bool:
-        return not all(is_text(cell) or not cell for cell in cells(index)[1:])
-
-    def filled(index: int) -> int:
-        return sum(map(bool, cells(index)))
-
-    separator, commented = lines.separator, None
-    for index in range(len(lines)):
-        line, row = lines[index], cells(index)
-        if line.startswith("#q2:"):
-            continue
-        if line.startswith("#"):
-            prose = separator != "\t" and separator + " " in line and not numeric(index + 1)
-            fits = len(row) >= width and filled(index) > max(1, filled(index + 1) / 2)
-            if fits and not prose and not (commented is not None and numeric(index)):
-                commented = index
-            continue
-        if commented is not None:
-            return commented
-        if len(row) == 1:  # a title, or R's header above a single sample
-            if width == 2 and numeric(index + 1):
-                return index
-        elif any(row[1:]) and len(row) >= width - 1:
-            padded_title = not row[-1] and filled(index) <= min(2, filled(index + 1) / 2)
-            if not padded_title:
-                return index
-    return commented or 0
+def _completed(header: list[str], rows: Lines, source: str) -> list[str]:
+    """R leaves out the name above the row names; other programs end rows with a separator."""
+    rows = rows.take(rows.widths == len(header) + 1)
+    open_ended = np.frombuffer(rows.data, np.uint8)[rows.ends - 1] == ord(rows.separator)
+    if open_ended.all():
+        return [*header, ""]
+    # Otherwise each name moves one column along, which must not make nonsense of the first.
+    second = [line.split(rows.separator, 2)[1].strip() for line in rows.take(slice(200))]
+    if (
+        2 * open_ended.sum() > len(rows)
+        or (names_samples(header[0]) and letters(header[0]) != "id" and repeated(second))
+        or (names_features(header[0]) and not any(map(is_text, second)))
+    ):
+        raise DataError(
+            f"{source}: the rows have {len(header) + 1:,} cells and the header has "
+            f"{len(header):,}, starting with '{header[0]}'. Name every column, and put quotes "
+            "round any cell that holds the separator."
+        )
+    return ["", *header]
 
 
 def _without_empty_columns(sheet: DelimitedSheet) -> DelimitedSheet:

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import annotation_frame, check_ids
-from oncokit.io.cells import parse_texts
 from oncokit.io.dataset import Dataset, table_of
-from oncokit.io.layout import Hints, Layout
-from oncokit.io.lineages import TOTALS
+from oncokit.io.layout import Hints, Layout, are_row_numbers, count_feature_names
+from oncokit.io.lineages import RANKS, is_no_feature, is_summary
 from oncokit.io.sheet import FrameSheet, Sheet
 from oncokit.io.spelling import (
     counted,
@@ -22,6 +22,7 @@ from oncokit.io.spelling import (
     listed,
     names_samples,
     repeated,
+    with_gaps,
 )
 from oncokit.io.table import Matrix, Table, take_columns
 
@@ -30,17 +31,22 @@ _CLINICAL = re.compile(
     r"(patient|host|tumou?r|clinical|pathologic(al)?|ajcc|tnm|disease|cancer|[tnm](?=stage))?"
     r"(age|bmi|stage|grade|sex|gender|weight|height|smoking|smoker|alcohol|batch|plate|site|study"
     r"|label|class|group|status|diagnosis|outcome|condition|visit|timepoint|replicate|year|cohort)"
-    r"(years?|yrs?|kg|cm|status|code|id|group|atdiagnosis)?"
-    r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth"
+    r"(years?|yrs?|kg|cm|status|code|id|group|at[a-z]+)?"
+    r"|packyears|librarysize|(total|number|n)reads|readcount|(sequencing)?depth|numotus"
+    r"|daysto[a-z]+|(os|pfs|dfs|dss|survival|followup)(time|days|months|years|status|event)"
+    r"|tumou?rsize|(is|has)(cancer|case|control|tumou?r)|target|response"
 )
-_PLAIN_WORDS = re.compile(r"^[A-Za-z#][A-Za-z _.()\-]{1,29}$", re.MULTILINE)
+_PLAIN_WORDS = re.compile(r"^[A-Za-z#][A-Za-z _.()\-]{1,39}$", re.MULTILINE)
+_STRANGER = re.compile(r"(?i)(?!.*(other|unclassified|unassigned|unknown))[^\W_][\w .,()/%-]*")
+_EDGE = 60  # annotations stand within so many columns of either end
+_RANK_COLUMNS = {"superkingdom": "d", **RANKS}
 _LINEAGES = ("taxonomy", "lineage", "consensuslineage", "taxon")
 # Columns that describe the features, beside the samples' columns.
 _DESCRIPTIONS = frozenset(
     (
         *("ncbitaxid", "cladetaxid", "taxid", "taxonomyid", "taxonomylvl", "taxonomy", "lineage"),
         *("consensuslineage", "additionalspecies", "description", "confidence", "entrezgeneid"),
-        *("entrezid", "chr", "start", "end", "strand", "length", "genelength"),
+        *("entrezid", "chr", "start", "end", "strand", "length", "genelength", *_RANK_COLUMNS),
     )
 )
 
@@ -72,16 +78,18 @@ class _Cells:
             return [[cells[i] for i in self.sample_at] for cells in self.sheet.columns(variables)]
         return [[cells[j] for j in self.sample_at] for cells in map(self.sheet.row, variables)]
 
-    def numbers(self, variables: list[int]) -> tuple[Matrix, np.ndarray]:
-        """Values (samples, variables), and which of the variables hold anything but numbers."""
+    def numbers(self, variables: list[int]) -> tuple[Matrix, dict[int, int]]:
+        """Values (samples, variables), and each variable that holds text, with a sample's place."""
         rows, columns = (self.sample_at, variables) if self.in_rows else (variables, self.sample_at)
         parsed = self.sheet.numbers(columns)
         values, text = parsed.values, parsed.text
         if len(rows) < len(self.sheet):
             values, text = values[rows], text[np.isin(text[:, 0], rows)]
-        if self.in_rows:
-            return values, np.unique(text[:, 1])
-        return values.T, np.searchsorted(rows, np.unique(text[:, 0]))
+        places = np.searchsorted(rows, text[:, 0]), text[:, 1]
+        samples, where = places if self.in_rows else places[::-1]
+        where, first = np.unique(where, return_index=True)
+        found = {variables[k]: i for k, i in zip(where, samples[first].tolist(), strict=True)}
+        return values if self.in_rows else values.T, found
 
 
 def extract(
@@ -101,6 +109,7 @@ def extract(
     matched = bool(chosen)
     if not matched:
         aside = _annotations_among(variables, free, hints, metadata_columns)
+        aside |= _strangers(variables, free, hints.known)
         chosen = [j for j in free if j not in aside] if aside else free
         if aside:
             notes.append(
@@ -111,9 +120,9 @@ def extract(
         raise DataError(f"{sheet.source} has no features, only {listed(variables.values())}.")
 
     values, with_text = cells.numbers(chosen)
-    if len(with_text):
-        _check_text(cells, [chosen[k] for k in with_text], hints, matched)
-        numeric = np.setdiff1d(np.arange(len(chosen)), with_text)
+    if with_text:
+        _check_text(cells, with_text, hints, matched)
+        numeric = [k for k, j in enumerate(chosen) if j not in with_text]
         values, chosen = take_columns(values, numeric), [chosen[k] for k in numeric]
     table = table_of(sheet.source, cells.samples, list(map(variables.__getitem__, chosen)), values)
     table = table.with_samples(name, table.samples, table.values)
@@ -128,12 +137,24 @@ def extract(
     annotations = annotation_frame(
         sheet, cells.samples, [variables[j] for j in others], cells.texts(others), hints.named
     )
-    lineages = {}
-    if not cells.in_rows:
-        left = (j for j in (1, len(sheet.header) - 2, len(sheet.header) - 1) if j != layout.names)
-        for j in (j for j in left if letters(sheet.header[j]) in _LINEAGES):
-            lineages = dict(zip(*sheet.columns([layout.names, j]), strict=True))
+    lineages = {} if cells.in_rows else _lineages(sheet, layout.names, cells.sample_at)
     return Extract(table, annotations, tuple(notes), matched, lineages)
+
+
+def _lineages(sheet: Sheet, names: int, samples: Sequence[int]) -> dict[str, str]:
+    """From a `taxonomy` column, or from a column for each rank."""
+    others = {letters(sheet.header[j]): j for j in set(range(len(sheet.header))) - {*samples}}
+    if whole := [others[name] for name in _LINEAGES if others.get(name, names) != names]:
+        return dict(zip(*sheet.columns([names, whole[0]]), strict=True))
+    ranks = {letter: others[name] for name, letter in _RANK_COLUMNS.items() if name in others}
+    if len(ranks) < 2:
+        return {}
+    features, *columns = sheet.columns([names, *ranks.values()])
+    parts = [
+        [f"{letter}__{re.sub('^[a-z]__', '', cell or '')}" for cell in with_gaps(column)]
+        for letter, column in zip(ranks, columns, strict=True)
+    ]
+    return dict(zip(features, map(";".join, zip(*parts, strict=True)), strict=True))
 
 
 def from_dataset(dataset: Dataset, name: str, hints: Hints, known: Collection[str]) -> Extract:
@@ -183,6 +204,20 @@ def _annotations_among(
     return {j for j in positions if names[j] in found}
 
 
+def _strangers(names: dict[int, str], positions: list[int], known: Collection[str]) -> set[int]:
+    """Names such as `CEA` that stand before or after a long run of OTUs, KOs, miRNAs or taxa."""
+
+    def run(positions: Sequence[int]) -> list[int]:
+        return list(takewhile(lambda j: not count_feature_names([names[j]]), positions))
+
+    ends = {*run(positions[:_EDGE]), *run(positions[: -_EDGE - 1 : -1])}
+    probed = [names[j] for j in positions[:: 1 + len(positions) // 200] if j not in ends]
+    if 5 * len(ends) > len(positions) or count_feature_names(probed) < 0.95 * len(probed):
+        return set()
+    found = {j: names[j] for j in ends if _STRANGER.fullmatch(names[j])}
+    return {j for j, name in found.items() if name not in known and not is_no_feature(name)}
+
+
 def _is_clinical(name: str) -> bool:
     return bool(_CLINICAL.fullmatch(letters(name)) or group_unit(name) or names_samples(name))
 
@@ -195,6 +230,10 @@ def _orient(
     across = {j: title for j, title in enumerate(sheet.header) if j != layout.names}
     if across.get(0) in ("", "#", "Unnamed: 0"):  # row numbers
         del across[0]
+    for j in [j for j in range(4) if j in across]:  # row numbers often follow the classes
+        kept = across[j] in hints.known or across[j] in hints.named or across[j] in metadata_ids
+        if not kept and _counts_rows(sheet, j):
+            notes.append(f"left out the row numbers in '{across.pop(j)}'.")
     for j, title in across.items():
         if not title:
             raise DataError(f"{sheet.source}: column {j + 1} has no name. Name it, or remove it.")
@@ -206,7 +245,7 @@ def _orient(
             )
     in_rows = layout.samples_in == "rows"
     samples, variables = (down, across) if in_rows else (across, down)
-    not_samples = {k for k, title in samples.items() if title.lower() in TOTALS}
+    not_samples = {k for k, title in samples.items() if is_summary(title)}
     if not in_rows:
         not_samples |= _descriptions(sheet, samples)
     not_samples = {k for k in not_samples if samples[k] not in metadata_ids}
@@ -224,6 +263,21 @@ def _orient(
     return _Cells(sheet, in_rows, ids, sample_at, variables), notes
 
 
+def _counts_rows(sheet: Sheet, column: int) -> bool:
+    """By its name and its numbers, or, before the names, by counting eight rows or more."""
+    name = sheet.header[column]
+    named = bool(name) and are_row_numbers(name, [])
+    if not (named or (column == 0 and len(sheet) >= 8)):
+        return False
+    (cells,) = sheet.columns([column])
+    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells) or repeated(cells):
+        return False
+    steps = np.diff(list(map(int, cells)))
+    if not named:
+        return bool((steps == 1).all())
+    return name.startswith(("Unnamed", "...", "index")) or bool((steps > 0).all())
+
+
 def _descriptions(sheet: Sheet, columns: dict[int, str]) -> set[int]:
     """Columns such as `taxonomy`: known by name, or holding text and no number."""
     found = {j for j, title in columns.items() if letters(title) in _DESCRIPTIONS}
@@ -236,24 +290,16 @@ def _descriptions(sheet: Sheet, columns: dict[int, str]) -> set[int]:
     return found
 
 
-def _check_text(cells: _Cells, variables: list[int], hints: Hints, matched: bool) -> None:
+def _check_text(cells: _Cells, text: dict[int, int], hints: Hints, matched: bool) -> None:
     """Refuse text among the features. Where a model names those, other text is an annotation."""
     names = cells.variables
-    if hints.known:
-        variables = [j for j in variables if matched or names[j] in hints.known]
+    variables = [j for j in text if not hints.known or matched or names[j] in hints.known]
     if not variables:
         return
     probed = dict(zip(variables[:50], cells.texts(variables[:50]), strict=True))
     words = [j for j, texts in probed.items() if 2 * sum(map(_is_word, texts)) > len(texts)]
     first = (words or variables)[0]
-    sample, cell = next(
-        (
-            (sample, cell)
-            for sample, cell in zip(cells.samples, probed[first], strict=True)
-            if is_text(cell) or np.isinf(parse_texts([cell.replace(",", ".")])[0])
-        ),
-        (cells.samples[0], probed[first][0]),
-    )
+    sample, cell = cells.samples[text[first]], probed[first][text[first]]
     place = f"sample '{sample}' has {listed([cell])} for '{names[first]}'"
     if words and not matched and not hints.known:
         raise UsageError(

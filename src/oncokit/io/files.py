@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from isal import igzip, isal_zlib
+from xopen import xopen
 
 from oncokit.errors import DataError, OncokitError
 
@@ -20,9 +20,7 @@ MAX_BYTES = 2 << 30
 
 PathLike = str | os.PathLike[str]
 
-_DAMAGED: Any = isal_zlib.error
 _HASHED_ASIDE_FROM = 1 << 20
-_GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,10 @@ Source = PathLike | Upload
 def table_name(source: Source) -> str:
     """`stool.v2.tsv.gz` gives `stool.v2`."""
     name = os.path.basename(os.path.abspath(str(source)))  # noqa: PTH100, PTH119 (keeps links)
-    return re.sub(r"(\.([a-z]{1,8}|h5ad|h5))?(\.gz)?$", "", name, flags=re.IGNORECASE) or name
+    return (
+        re.sub(r"(\.([a-z]{1,8}|h5ad|h5))?(\.(gz|bz2|xz|zst))?$", "", name, flags=re.IGNORECASE)
+        or name
+    )
 
 
 def split_part(source: Source) -> tuple[Source, str | None]:
@@ -58,7 +59,7 @@ def split_part(source: Source) -> tuple[Source, str | None]:
 
 
 def read_bytes(source: Source) -> tuple[bytes, str]:
-    """The content of a plain or gzip file, and the SHA-256 of the file as it is stored."""
+    """The content of a plain or compressed file, and the SHA-256 of the file as it is stored."""
     data, checksum = read_and_hash(source)
     return data, checksum()
 
@@ -72,8 +73,8 @@ def read_and_hash(source: Source) -> tuple[bytes, Callable[[], str]]:
         file = Path(source).expanduser()
         try:
             check_size(size := file.stat().st_size, source)
-            with file.open("rb") as stream:
-                data = stream.read(size) if size else _past(stream, limit)  # a pipe has no size
+            with file.open("rb") as opened:
+                data = opened.read(size) if size else _past(opened, limit)  # a pipe has no size
         except OSError as error:
             raise DataError(f"Cannot read {source}: {error.strerror}. Check the path.") from error
     checksum = partial(_sha256, data)
@@ -81,8 +82,9 @@ def read_and_hash(source: Source) -> tuple[bytes, Callable[[], str]]:
         pool = ThreadPoolExecutor(1)
         checksum = partial(pool.submit(checksum).result)
         pool.shutdown(wait=False)
-    if data.startswith(_GZIP):
-        data = _unzipped(data, limit, source)
+    with parsing(source, "a compressed file"):
+        stream = xopen(stored := io.BytesIO(data), "rb", threads=0)
+        data = data if stream is stored else _past(stream, limit)
     check_size(len(data), source, limit)
     return data, checksum
 
@@ -100,13 +102,14 @@ def _sha256(data: bytes) -> str:
 
 
 def read_start(path: Path, size: int) -> bytes:
-    """The first bytes of a plain or gzip file: enough to tell its format."""
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(size)
-        return isal_zlib.decompressobj(31).decompress(data, size) if data[:2] == _GZIP else data
-    except (OSError, _DAMAGED) as error:
-        raise DataError(f"Cannot read {path}: {error}. Replace or remove it.") from error
+    """The first bytes of a plain or compressed file: enough to tell its format."""
+    # Given only the descriptor, xopen goes by the content and not by the name.
+    with (
+        parsing(path, "a plain or compressed file"),
+        path.open("rb", buffering=0) as file,
+        open(file.fileno(), "rb", closefd=False) as nameless,
+    ):
+        return xopen(nameless, "rb", threads=0).read(size)
 
 
 def read_text(source: Source) -> tuple[str, str]:
@@ -123,16 +126,6 @@ def as_text(data: bytes, source: Source) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise DataError(f"{source}, line {line}: not UTF-8 text. {remedy}") from error
-
-
-def _unzipped(data: bytes, limit: int, source: Source) -> bytes:
-    try:
-        with igzip.IGzipFile(fileobj=io.BytesIO(data)) as stream:
-            return _past(stream, limit)
-    except (OSError, EOFError, _DAMAGED) as error:
-        raise DataError(
-            f"{source} is a truncated or damaged gzip file ({error}). Copy or download it again."
-        ) from error
 
 
 def check_size(size: int, source: Source, limit: int | None = None) -> None:

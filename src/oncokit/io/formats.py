@@ -6,6 +6,7 @@ The content decides the format, not the name.
 import io
 import re
 import zipfile
+from importlib import import_module
 from typing import Any
 
 from oncokit.errors import DataError, UsageError
@@ -25,6 +26,7 @@ from oncokit.io.files import (
     split_part,
     table_name,
 )
+from oncokit.io.isolation import isolated
 from oncokit.io.profilers import find_reader
 from oncokit.io.sheet import FrameSheet, Sheet
 from oncokit.io.spelling import listed
@@ -37,9 +39,6 @@ Content = Sheet | Dataset | Taxonomy
 
 _ZIP, _OLD_EXCEL, _PARQUET, _ARROW = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"ARROW1"
 _REFUSED = {
-    rb"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-    rb"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
     rb"X\n\0\0\0": "an R object. Export it with write.csv",
     rb"RDX3\n": "an R workspace. Export the table with write.csv",
     rb"(?i)\s*<(!doctype|html)": "a web page. Download the table itself",
@@ -70,7 +69,7 @@ def open_file(source: Source, *, role: str = "table") -> tuple[Content, str, lis
 
 
 def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[Content, list[str]]:
-    name, typed = str(source), False
+    name, separator, exact = str(source), None, False
     notes: list[str] = []
     binary = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, _ARROW, hdf5.MAGIC))
     if isinstance(source, Upload) and source.text_only and (binary or _is_json(data)):
@@ -85,8 +84,8 @@ def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[
         ods = "content.xml" in members
         if members and not (ods or any(member.startswith("xl/") for member in members)):
             raise DataError(f"{name} is a zip archive. Unpack it, and give the file or folder.")
-        text, notes = workbook_text(data, name, part, ods=ods)
-        data, typed = text.encode(), True
+        text, exact, notes = workbook_text(data, name, part, ods=ods)
+        data, separator = text.encode(), "\t"
     elif data.startswith(hdf5.MAGIC):
         return _hdf5(data, name, part), notes
     elif part is not None:
@@ -98,11 +97,14 @@ def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[
         return biom.read_json(data, name), notes
     if geo.START.match(data[:200].removeprefix(b"\xef\xbb\xbf")):
         return geo.read_series_matrix(data, name), notes
-    if not (typed or data.endswith((b"\n", b"\r"))):
+    if not (separator or data.endswith((b"\n", b"\r"))):
         notes.append("its last line has no line end. Check that the file was not cut short.")
     if role != "sheet" and (reader := find_reader(data, in_a_set=role == "member")):
         return reader(data, name), notes
-    return read_delimited(data, name, typed=typed), notes
+    sheet = read_delimited(data, name, separator, exact=exact)
+    if sheet.footer:
+        notes.append(f"took {listed(sheet.footer, 3)} for notes below the table.")
+    return sheet, notes
 
 
 def _is_json(data: bytes) -> bool:
@@ -118,12 +120,18 @@ def _refuse_others(data: bytes, source: str) -> None:
 
 
 def _hdf5(data: bytes, source: str, layer: str | None) -> Dataset:
-    with parsing(source, "AnnData or BIOM"), hdf5.open_hdf5(data, source) as file:
-        if "observation" in file and layer is None:
-            return biom.read_hdf5(file, source)
-        if "obs" not in file:
-            raise DataError(f"{source} is an HDF5 file, but neither AnnData nor BIOM.")
-        found = h5ad.from_file(file, source, layer)
+    def read() -> Dataset | h5ad.AnnData:
+        with hdf5.open_hdf5(data, source) as file:
+            if "observation" in file and layer is None:
+                return biom.read_hdf5(file, source)
+            if "obs" not in file:
+                raise DataError(f"{source} is an HDF5 file, but neither AnnData nor BIOM.")
+            return h5ad.from_file(file, source, layer)
+
+    for library in ("h5py", "scipy.sparse", *["biom"] * (b"observation" in data)):
+        import_module(library)
+    if isinstance(found := isolated(read, source, "AnnData or BIOM", len(data)), Dataset):
+        return found
     notes = []
     if found.layers and layer is None:
         notes.append(f"read X; {source}#NAME reads {listed(found.layers)} instead.")

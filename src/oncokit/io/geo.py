@@ -32,7 +32,7 @@ def read_series_matrix(data: bytes, source: str) -> Dataset:
     if not re.search(rb"\S[ \t]*[\r\n]\s*\S", body):  # a header alone
         table = table_of(source, samples, [], np.empty((len(samples), 0)))
         return Dataset(source, table, annotations)
-    sheet = read_delimited(body, source, typed=True)
+    sheet = read_delimited(body, source, "\t", exact=True)
     table = dataset_of(sheet, dict(enumerate(sheet.header[1:], 1))).table
     annotations = annotations.reindex(table.samples)
     titles = tuple(annotations.get("title", pd.Series()).fillna(""))

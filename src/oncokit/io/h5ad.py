@@ -10,8 +10,9 @@ import pandas as pd
 
 from oncokit.errors import DataError, UsageError
 from oncokit.io.dataset import table_of
-from oncokit.io.files import Source, parsing, read_bytes
+from oncokit.io.files import Source, read_bytes
 from oncokit.io.hdf5 import open_hdf5
+from oncokit.io.isolation import isolated
 from oncokit.io.sheet import cell_text
 from oncokit.io.spelling import listed
 from oncokit.io.table import Matrix, Table
@@ -29,9 +30,15 @@ class AnnData:
 
 
 def read_h5ad(source: Source) -> AnnData:
+    import h5py  # noqa: F401 (before the reader's process starts)
+    import scipy.sparse  # noqa: F401
+
+    def read() -> AnnData:
+        with open_hdf5(data, str(source)) as file:
+            return from_file(file, str(source))
+
     data, _ = read_bytes(source)
-    with parsing(source, "AnnData"), open_hdf5(data, str(source)) as file:
-        return from_file(file, str(source))
+    return isolated(read, source, "AnnData", len(data))
 
 
 def from_file(file: Any, source: str, layer: str | None = None) -> AnnData:

@@ -12,27 +12,29 @@ from oncokit.io.spelling import (
     is_text,
     letters,
     listed,
+    names_features,
     names_samples,
     near_misses,
+    paired,
     repeated,
     suggestion,
 )
 
-TCGA_BARCODE = re.compile(r"TCGA-\w\w-\w{4}")
+TCGA_BARCODE = re.compile(r"TCGA[-.]\w\w[-.]\w{4}")
+SPELL_ALIKE = (
+    "Spell the ids alike in both; R's check.names, a spreadsheet and a profiler's suffix are the "
+    "usual causes."
+)
 _MOST_ID_COLUMNS = 200
 _FEATURE_NAME = re.compile(
     r"K\d{5}(:|\||$)|UniRef\d|ENS[A-Z]*[GT]\d{11}|[a-z]{3}-(mi[rR]|let)-|(?i:otu|asv)_?\d"
 )
-_FEATURE_CORNER = re.compile(
-    r"(otu|asv|feature|gene|genefamily|clade|taxon|taxa|taxonomy|species|genus|ko|mirna|probe"
-    r"|transcript|classification)s?(id|name|symbol)?|pathway.*|genefamily.*|idref"
-)
+_COUNTER = re.compile(r"(Unnamed: \d+|X|\.\.\.\d+|level_0)(\.\d+)?|#?|(?i:index|row|n[or]\.?)")
 
 
-def names_features(corner: str) -> bool:
-    """Whether a header's first cell, such as `gene_id`, stands above feature names."""
-    plain = letters(corner)
-    return bool(_FEATURE_CORNER.fullmatch(plain)) or plain in ("", "name", "names", "mir", "marker")
+def count_feature_names(names: Sequence[str]) -> int:
+    """How many are lineages, KOs, OTUs, miRNAs or the like."""
+    return count_lineages(names) + len(list(filter(_FEATURE_NAME.match, names)))
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,15 @@ def _candidates(sheet: Sheet, columns: Sequence[int]) -> list[Ids]:
     found = []
     for column, cells in zip(columns, sheet.columns(columns), strict=True):
         name = sheet.header[column]
-        trust = 2 if names_samples(name) else 0 if _row_numbers(name, cells) else 1
+        trust = 2 if names_samples(name) else 0 if are_row_numbers(name, cells) else 1
         if trust == 2 or column == 0 or 2 * len(set(cells)) > sum(map(bool, cells)):
             found.append(Ids(column, name, cells, trust))
     return found
 
 
-def _row_numbers(name: str, cells: Sequence[str]) -> bool:
-    unnamed = name in ("", "#", "Unnamed: 0") or letters(name) in ("index", "row", "no", "nr", "x")
-    return unnamed and all(cell.isdecimal() and str(int(cell)) == cell for cell in cells)
+def are_row_numbers(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column is a counter that R, pandas or a typist put before the table."""
+    return bool(_COUNTER.fullmatch(name)) and all(c.isdecimal() and str(int(c)) == c for c in cells)
 
 
 def _table_ids(sheet: Sheet, hints: Hints) -> list[Ids]:
@@ -174,9 +176,9 @@ def _feature_names(sheet: Sheet, down: Sequence[Ids], metadata: Sequence[Ids]) -
         return 1
     if _is_sample(corner, metadata):
         return later[0].column or 0
-    if not corner or _FEATURE_CORNER.fullmatch(letters(corner)) or "id" in corner.lower():
+    if not corner or names_features(corner) or "id" in corner.lower():
         return 0
-    named = (ids.column for ids in later if _FEATURE_CORNER.fullmatch(letters(ids.name)))
+    named = (ids.column for ids in later if names_features(ids.name))
     return next(named, 0) or 0
 
 
@@ -202,8 +204,7 @@ def _guess(sheet: Sheet, hints: Hints, names: int) -> str | None:
             return "rows"
         if down > 2 * across:
             return "columns"
-    corner = letters(sheet.header[names])
-    if _FEATURE_CORNER.fullmatch(corner):
+    if names_features(sheet.header[names]):
         return "columns"
     said = [
         name
@@ -250,11 +251,7 @@ def no_overlap(source: str, ours: Sequence[Ids], other: str, theirs: Sequence[Id
     for mine in ours:
         for ids in sorted(theirs, key=lambda ids: -ids.trust)[:10]:
             if pairs := near_misses(mine.cells, ids.cells):
-                shown = ", ".join(f"'{a}' and '{b}'" for a, b in pairs)
-                return NoOverlapError(
-                    f"{problem} Near misses: {shown}. Spell the ids alike in both; R's "
-                    "check.names and a profiler's suffix are the usual causes."
-                )
+                return NoOverlapError(f"{problem} Near misses: {paired(pairs)}. {SPELL_ALIKE}")
     seen = " or ".join(listed(ids.cells, 3) for ids in (ours[0], *ours[1:][-1:]))
     return NoOverlapError(
         f"{problem} The one has {seen}; the other has {listed(theirs[0].cells, 3)}. Check that "

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from oncokit.errors import UsageError
-from oncokit.io.spelling import NOT_MEASURED, counted, listed
+from oncokit.io.spelling import NOT_MEASURED, counted, dates_among, listed
 from oncokit.io.table import Table, dense, take_columns
 
 RANKS = {
@@ -24,13 +24,30 @@ _NAMES = tuple(RANKS)
 _DEPTH = {letter: depth for depth, letter in enumerate(RANKS.values())}
 _LINEAGE = re.compile(r"[dkpcofgst]__|[dk]_[A-Z]")
 
-TOTALS = frozenset(("total", "totals", "sum", "grand total"))
-_NOT_FEATURES = TOTALS | {
+_SUMMARIES = frozenset(
+    name + colon
+    for name in (
+        *("total", "totals", "sum", "subtotal", "grand total", "total counts", "total_counts"),
+        *("row total", "column total", "rowsum", "rowsums", "row_sum", "colsum", "colsums"),
+        *("mean", "average", "median", "stdev", "std dev"),
+    )
+    for colon in ("", ":")
+)
+_NOT_FEATURES = _SUMMARIES | {
     *("unmapped", "unclassified", "unknown", "unassigned", "unaligned", "-1"),
     *("ungrouped", "unintegrated", "reads_unmapped", "uniref50_unknown", "uniref90_unknown"),
     *("__no_feature", "__ambiguous", "__too_low_aqual", "__not_aligned", "__alignment_not_unique"),
     *("n_unmapped", "n_multimapping", "n_nofeature", "n_ambiguous"),
 }
+
+
+def is_summary(name: str) -> bool:
+    """Whether a row or column holds a total or an average of the others."""
+    return name.lower() in _SUMMARIES
+
+
+def is_no_feature(name: str) -> bool:
+    return name.partition("|")[0].lower() in _NOT_FEATURES
 
 
 def count_lineages(names: Iterable[str]) -> int:
@@ -63,15 +80,19 @@ def count_once(
     """
     notes = []
     text = "\n".join(table.features)
+    summed = _ends_in_total(table)
     heads = (re.sub(r"\|.*", "", text) if "|" in text else text).lower().split("\n")
-    if not _NOT_FEATURES.isdisjoint(heads):
-        keep = [name.partition("|")[0].lower() not in _NOT_FEATURES for name in table.features]
+    if summed or not _NOT_FEATURES.isdisjoint(heads):
+        keep = [not is_no_feature(name) for name in table.features]
+        keep[-1] &= not summed
         dropped = [name for name, kept in zip(table.features, keep, strict=True) if not kept]
         names = dict.fromkeys(name.partition("|")[0] for name in dropped)
         notes.append(f"left out {listed(names)}: a remainder or a total is not a feature.")
         table = table.take(columns=keep)
     features, note = table.features, None
     by_name = "_" in text and 2 * count_lineages(features) > len(features)
+    if dates := dates_among(features):
+        notes.append(f"the feature names {dates}")
     if rank and not by_name and 2 * sum(name.count(";") > 1 for name in features) > len(features):
         lineages = {name: name for name in features}
     placed = not by_name and bool(lineages) and not lineages.keys().isdisjoint(features)
@@ -83,6 +104,15 @@ def count_once(
     elif "|" in text:
         table, note = _unstratified(table)
     return table, [*notes, note] if note else notes, by_name or placed
+
+
+def _ends_in_total(table: Table) -> bool:
+    """Whether the last feature is the sum of the others, whatever the language of its name."""
+    if min(len(table.samples), len(table.features) - 1) < 3 or count_lineages(table.features[-1:]):
+        return False
+    values = dense(table.values[:8])
+    totals = np.nansum(values[:, :-1], axis=1)
+    return bool(totals.all() and np.allclose(values[:, -1], totals, rtol=2e-3, atol=0))
 
 
 def _unstratified(table: Table) -> tuple[Table, str | None]:

@@ -238,11 +238,15 @@ def _plainly_unquoted(data: bytes, separator: str) -> bytes | None:
 
 
 def _unquoted(data: bytes, separator: str, source: str) -> bytes:
-    remaining = enumerate(data.decode().split("\n"), 1)
+    text = data.decode().split("\n")
+    remaining = enumerate(text, 1)
+    usual = usual_width([line.count(separator) + 1 for line in text[:_PROBED_LINES]]) - 1
 
     def record(first: str) -> Iterator[str]:
         yield first
         for _, line in remaining:  # reached only while a quote is open
+            if line.count(separator) == first.count(separator) == usual > 0 and separator != " ":
+                raise csv.Error("it would take in the next row")
             yield " " + line
 
     padding = re.compile(rf'(?<=[^"{re.escape(separator)}]") +(?={re.escape(separator)}|$)')

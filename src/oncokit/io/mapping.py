@@ -1,5 +1,6 @@
 """Two-column files: feature maps and feature categories."""
 
+import re
 from collections.abc import Mapping
 
 import pandas as pd
@@ -40,7 +41,7 @@ def _read_pairs(path: PathLike) -> list[tuple[str, str]]:
     pairs = []
     for index, number in enumerate(lines.numbers.tolist()):
         key, value, *rest = [*lines.cells(index), ""]
-        if key.startswith("#"):
+        if key.startswith("#") and not re.fullmatch(r"#[0-9a-fA-F]{6}", key):  # no colour
             continue
         if any(rest):
             raise DataError(

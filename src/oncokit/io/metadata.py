@@ -1,7 +1,7 @@
 """Metadata joined to samples: by their own ids, or through the patient that each comes from."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -16,14 +16,14 @@ from oncokit.io.annotations import (
     passes,
 )
 from oncokit.io.layout import TCGA_BARCODE, Hints, Ids
-from oncokit.io.sheet import Sheet
-from oncokit.io.spelling import counted, group_unit, letters, listed, repeated
+from oncokit.io.sheet import FrameSheet, Sheet
+from oncokit.io.spelling import counted, group_unit, letters, listed, paired, repeated, respelled
 
 Frames = list[tuple[str, pd.DataFrame]]  # each indexed by sample, with its source
 
 # A TCGA barcode begins with that of its patient, its sample and its vial.
 _BARCODE_LENGTHS = (12, 15, 16)
-_PEOPLE = re.compile(r"(cases?|person)(submitter)?(id|barcode)|submitterid")
+_MOST_RESPELLED = 2  # more are no coincidence
 
 
 def sheet_frame(sheet: Sheet, ids: Ids, hints: Hints) -> pd.DataFrame:
@@ -41,8 +41,9 @@ def join_sheets(
     sheets: Sequence[Sheet], own: Frames, samples: Sequence[str], hints: Hints
 ) -> tuple[Frames, list[str]]:
     """A frame for each sheet, in order, and notes. `own` are annotations that are known already."""
-    options = [layout.metadata_ids(sheet, hints.id) for sheet in sheets]
     known = set(samples)
+    sheets = [_upright(sheet, known) for sheet in sheets]
+    options = [layout.metadata_ids(sheet, hints.id) for sheet in sheets]
 
     def by_sample(index: int) -> bool:
         return any(
@@ -62,16 +63,49 @@ def join_sheets(
             ids = layout.choose_ids(sheet.source, candidates, samples)
             frame = sheet_frame(sheet, ids, hints)
             notes += _unmatched(sheet.source, ids.cells, known)
+            if ids.column and ids.trust < 2:
+                notes.append(
+                    f"{sheet.source}: the ids are those in '{ids.name}'; --id names others."
+                )
         if len(sheets) > 1 and (absent := sorted(known.difference(frame.index.tolist()))):
             notes.append(
                 f"{sheet.source} has no row for {counted(len(absent), 'sample')}: {listed(absent)}."
             )
         joined[index] = sheet.source, frame
-    return [joined[index] for index in range(len(sheets))], notes
+    frames = [joined[index] for index in range(len(sheets))]
+    return frames, [*notes, *_check_spelling(frames, known)]
+
+
+def _upright(sheet: Sheet, samples: set[str]) -> Sheet:
+    """Metadata that has its samples in columns, turned."""
+    across = len(samples.intersection(sheet.header[1:]))
+    if 2 * across < len(sheet.header) or not samples.isdisjoint(sheet.columns([0])[0]):
+        return sheet
+    names, *rows = sheet.columns(range(len(sheet.header)))
+    frame = pd.DataFrame(rows, pd.Index(sheet.header[1:], name="sample"), names)
+    return replace(FrameSheet.of(frame, sheet.source), decimal_comma=sheet.decimal_comma)
+
+
+def _check_spelling(frames: Frames, samples: set[str]) -> list[str]:
+    """Samples must not be lost because some ids have been altered, as `007` is to `7`."""
+    described = {sample for _, frame in frames for sample in frame.index.tolist()}
+    extra = sorted(described - samples)
+    if not (pairs := extra and respelled(sorted(samples - described), extra)):
+        return []
+    problem = (
+        f"The tables and the metadata may spell {counted(len(pairs), 'sample id')} differently: "
+        f"{paired(pairs)}."
+    )
+    if len(pairs) > _MOST_RESPELLED:
+        raise DataError(
+            f"{problem} {layout.SPELL_ALIKE} If they are other samples, remove their rows from "
+            f"{' and '.join(source for source, _ in frames)}."
+        )
+    return [problem]
 
 
 def _names_people(column: str) -> bool:
-    return bool(group_unit(column) or _PEOPLE.fullmatch(letters(column)))
+    return bool(group_unit(column) or letters(column) == "submitterid")
 
 
 def _link(

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values, check_values, column_of, spellings, value_keys
 from oncokit.io.cohort import Cohort
+from oncokit.io.layout import TCGA_BARCODE
 from oncokit.io.spelling import counted, group_unit, is_number, listed, of_class, value_key
 
 UNKNOWN = "unknown"
@@ -102,7 +104,19 @@ def _classify(
     if len(cohort.left_out):
         lost = [names[c] if c >= 0 else "in no class" for c in encode(cohort.left_out[label])]
         notes.append(f"Samples lost because they are not in every table: {_tally(lost)}.")
-    return cohort.take(codes >= 0).with_notes(*notes), codes[codes >= 0]
+    return _with_patients(cohort.take(codes >= 0)).with_notes(*notes), codes[codes >= 0]
+
+
+def _with_patients(cohort: Cohort) -> Cohort:
+    """A TCGA barcode begins with its patient's, whether or not the metadata says so."""
+    annotations = cohort.annotations
+    if any(group_unit(name) not in (None, "specimen") for name in annotations.columns):
+        return cohort
+    patients = [(match := TCGA_BARCODE.match(name)) and match[0] for name in cohort.samples]
+    if not any(patients):
+        return cohort
+    column = pd.array(patients, pd.StringDtype("python"))
+    return replace(cohort, annotations=annotations.assign(patient=column))
 
 
 def _tally(names: Sequence[str]) -> str:
@@ -122,7 +136,7 @@ def find_groups(cohort: Cohort, group: str | None) -> tuple[np.ndarray, str | No
     if name is None:
         return alone, None, None
     column = column_of(annotations, name)
-    ids = column.to_numpy(dtype=object, na_value=None).copy()
+    ids = _group_ids(column)
     gaps = np.flatnonzero(column.isna().to_numpy())
     if len(gaps) == len(ids):
         raise DataError(f"No sample has a value in '{name}'. Check --group and the metadata.")
@@ -147,17 +161,24 @@ def find_groups(cohort: Cohort, group: str | None) -> tuple[np.ndarray, str | No
     return ids, name, " ".join(notes) or None
 
 
+def _group_ids(column: pd.Series) -> np.ndarray:
+    """`P1`, `p1` and `P 1` are one patient, under the first spelling; `2.1` and `2.10` are two."""
+    ids, first = column.to_numpy(dtype=object, na_value=None).copy(), dict[str, str]()
+    ids[:] = [name and first.setdefault("".join(name.casefold().split()), name) for name in ids]
+    return ids
+
+
 def _repeated_unit(annotations: pd.DataFrame) -> str | None:
     """People before specimens, then the fewest groups: the split that can leak least."""
     found = []
     for name in annotations.columns:
         if unit := group_unit(name):
-            values = annotations[name].dropna()
-            distinct = values.nunique()
-            # "specimen: stool" and "patient: yes/no" describe samples and identify nobody.
-            words = not any(re.search(r"\d", value) for value in values.unique())
-            if 1 < distinct < len(values) and not (words and distinct <= 3):
-                found.append((unit == "specimen", distinct - len(values), name))
+            values = _group_ids(annotations[name].dropna())
+            distinct = set(values)
+            # "specimen: stool", "patient: yes/no" and 0/1 describe samples and identify nobody.
+            words = len(distinct) <= 3 and not re.search(r"\d", "".join(distinct))
+            if 1 < len(distinct) < len(values) and not words and distinct != {"0", "1"}:
+                found.append((unit == "specimen", len(distinct) - len(values), name))
     return min(found)[2] if found else None
 
 

@@ -14,10 +14,9 @@ import numpy as np
 from oncokit.errors import DataError
 from oncokit.io.dataset import Dataset, Taxonomy, table_of
 from oncokit.io.delimited import DelimitedSheet, read_delimited
-from oncokit.io.layout import names_features
 from oncokit.io.lineages import RANKS, count_lineages
 from oncokit.io.lines import opening_lines, split_lines
-from oncokit.io.spelling import counted, is_number, letters, listed, names_samples
+from oncokit.io.spelling import counted, is_number, letters, listed, names_features, names_samples
 
 Reader = Callable[[bytes, str], Dataset | Taxonomy]
 
@@ -25,6 +24,7 @@ START_BYTES = 1 << 14
 _PROBED_LINES = 8
 _KRAKEN_ROW = re.compile(r"[\d.,]+(\t\d[\d.,E+]*){2,4}\t([URDKPCOFGS]\d*|-)\t[\d.,E+]+\t[^\t]+")
 _COUNT = re.compile(r"[+-]?\d[\d,.\s]*([eE][+-]?\d+)?|NA")
+_VAGUE_CORNERS = ("", "name", "names", "mir", "marker")
 PLAIN = "lists of counts"
 _UNITS = re.compile(r"(raw|read|relative)?(counts?|reads|abundance|value|[tcr]pm)|metaphlan.*")
 _HUMANN_UNIT = r"_(?:Abundance|Coverage)(?:(?:-|_)[A-Za-z]+)*"
@@ -64,11 +64,12 @@ def find_reader(start: bytes, *, in_a_set: bool = False) -> Reader | None:
     corner, top = rows[0]
     if corner.startswith("#SampleID") and count_lineages(row[0] for row in rows):
         return _two_columns
-    named = names_features(corner) or names_samples(corner) or corner[:1] in "#"
+    of_features = names_features(corner) or letters(corner) in _VAGUE_CORNERS
+    named = of_features or names_samples(corner) or corner[:1] in "#"
     # One word above two columns is R's header, which names the sample.
     if _COUNT.fullmatch(top) and not named and not (titled and re.fullmatch(r"[^#\s]+", lines[0])):
         return partial(_two_columns, header=False)
-    return _two_columns if in_a_set and (names_features(corner) or corner == "id") else None
+    return _two_columns if in_a_set and (of_features or corner == "id") else None
 
 
 @cache
