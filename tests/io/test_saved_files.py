@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oncokit.errors import DataError
+from oncokit.errors import DataError, UsageError
 from oncokit.io import delimited
 from oncokit.io.cohort import load_cohort
 from oncokit.io.outcome import define_outcome, find_groups, strata_levels
@@ -72,6 +72,7 @@ def test_tables(write, text):
         "Study,X\nDate,2024\n\n" + LABELS,
         "#Sample Identifier\tDiagnosis\n#STRING\tSTRING\n#1\t1\n" + LABELS.replace(",", "\t"),
         LABELS + "\nTyped from the charts\n",
+        "sample,dx,x,x\nsample,diagnosis,y,z\nCDE_ID:,1,2,c\nA,CRC,,\nB,ctl,,\nC,CRC,,\n",
         "sample,C,B,A\ndx,CRC,ctl,CRC\n",
         "sample,dx\n1,A,CRC\n2,B,ctl\n3,C,CRC\n",
     ],
@@ -158,6 +159,8 @@ def test_what_stands_beside_a_run_of_otus_is_no_feature(otus, samples_in):
     cohort = load_cohort(frame if samples_in == "rows" else frame.T, samples_in=samples_in)
     assert cohort.tables[0].features == (*otus, "Others")
     assert list(cohort.annotations) == ["relapse", "CEA"]
+    with pytest.raises(UsageError, match="--features"):
+        load_cohort(frame.assign(town="Ulm"))
 
 
 def test_totals_and_counters_are_known_by_their_numbers(write, otus):

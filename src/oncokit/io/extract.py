@@ -109,7 +109,9 @@ def extract(
     matched = bool(chosen)
     if not matched:
         aside = _annotations_among(variables, free, hints, metadata_columns)
-        aside |= _strangers(variables, free, hints.known)
+        strangers = sorted(_strangers(variables, free, hints.known) - aside)
+        if not any(_is_word(cell) for texts in cells.texts(strangers) for cell in set(texts)):
+            aside.update(strangers)  # text calls for --features, below
         chosen = [j for j in free if j not in aside] if aside else free
         if aside:
             notes.append(

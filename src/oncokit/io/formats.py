@@ -38,6 +38,7 @@ __all__ = ["PathLike", "Upload", "open_file", "open_sheet", "read_text", "table_
 Content = Sheet | Dataset | Taxonomy
 
 _ZIP, _OLD_EXCEL, _PARQUET, _ARROW = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"ARROW1"
+_UNENDED = (b"# Constructed from biom", b"# Gene Family", b"# Pathway")  # never end in a line end
 _REFUSED = {
     rb"X\n\0\0\0": "an R object. Export it with write.csv",
     rb"RDX3\n": "an R workspace. Export the table with write.csv",
@@ -97,7 +98,7 @@ def _content(data: bytes, source: Source, part: str | None, role: str) -> tuple[
         return biom.read_json(data, name), notes
     if geo.START.match(data[:200].removeprefix(b"\xef\xbb\xbf")):
         return geo.read_series_matrix(data, name), notes
-    if not (separator or data.endswith((b"\n", b"\r"))):
+    if not (separator or data.endswith((b"\n", b"\r")) or data.startswith(_UNENDED)):
         notes.append("its last line has no line end. Check that the file was not cut short.")
     if role != "sheet" and (reader := find_reader(data, in_a_set=role == "member")):
         return reader(data, name), notes

@@ -90,7 +90,7 @@ def _true_header(lines: Lines, cells: Cells, first: int, width: int) -> int:
         row = cells(index)
         if len(row) != width or len({*row[1:], ""}) < width or lines[index].startswith("#q2:"):
             continue
-        if _heads_names(corner):
+        if _heads_names(corner) and not sound:
             if any(map(is_text, row[1:])) or letters(corner).startswith("sample"):
                 return index
         elif all(map(is_text, row[1:])):
