@@ -101,9 +101,10 @@ def test_an_unseen_cancer_validates_its_lowest_known_level(model):
     assert sizes["cancer"].sum() == KNOWN.sum() and sizes["organ", "Kidney"] == 24
     frame = result.predictions.set_index("sample").loc[TRUTH.index]
     assert list(frame["label"]) == list(TRUTH)
-    assert result.metrics["accuracy"].value == pytest.approx(
-        (frame.predicted == TRUTH)[KNOWN].mean()
-    )
+    calls = np.array(model.classes)[score(model, NEW.counts).calls]
+    assert result.metrics["accuracy"].value == pytest.approx((calls == TRUTH)[KNOWN].mean())
+    right = (frame.predicted == TRUTH)[KNOWN & ~frame.unlike_training]
+    assert f"{right.sum()} of {len(right)} are right" in " ".join(result.notes)
     alone = oncokit.predict(model, NEW.counts[~KNOWN], **LABELLED)
     assert "accuracy" not in alone.metrics and alone.metrics["accuracy_organ"].value > 0.7
     assert "validate the organ level" in " ".join(alone.notes) and alone.figures
@@ -170,3 +171,22 @@ def test_the_command_on_an_array_with_samples_in_columns(model, cli, tmp_path):
     assert cli(*words.split())[0] == 0
     metrics = json.loads((tmp_path / "oncokit-predict/results.json").read_text())["metrics"]
     assert metrics["accuracy"]["value"] > 0.85 < metrics["accuracy_germ_layer"]["value"]
+
+
+def test_other_small_rnas_are_no_part_of_the_total(model):
+    others = pd.DataFrame(5000.0, NEW.counts.index, [f"piR-{n}" for n in range(300)])
+    found, expected = (score(model, f) for f in (NEW.counts.join(others), NEW.counts))
+    assert found.probabilities["cancer"] == pytest.approx(expected.probabilities["cancer"])
+    assert "300 features not named as a miRNA" in found.notes[0]
+
+
+def test_two_classes_are_called_at_the_learned_threshold():
+    faint = simulate(40, 60, cancers=("KICH", "KIRP"), effect=0.5)
+    later = simulate(40, 60, cancers=("KICH", "KIRP"), effect=0.5, cohort=1)
+    model = oncokit.mirna.diagnose(
+        faint.counts, metadata=faint.metadata, label="cancer_type", specificity=0.9, cv=3
+    ).model
+    result = oncokit.predict(model, later.counts, metadata=later.metadata, label="cancer_type")
+    frame, cut = result.predictions.dropna(subset="predicted"), model.details["threshold"]
+    assert frame["probability"].between(0.5, cut).any()
+    assert list(frame["predicted"] == "KIRP") == list(frame["probability"] > cut)

@@ -1,5 +1,8 @@
 """Accuracy on the real data, with folds by patient."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,12 +65,27 @@ def test_held_out_patients_on_other_platforms(data):
     held = known & (pd.factorize(samples["patient"])[0] % 6 == 0)
     options = {"label": "cancer_type", "normal": "tissue=normal", "cv": 2, "tree": "none"}
     model = oncokit.mirna.diagnose(counts[known & ~held], metadata=samples, **options).model
-    for frame, least in ((counts[held], 0.96), (as_array(counts[held]), 0.92)):
-        calls = oncokit.predict(model, frame).predictions.set_index("sample")
-        right = (calls["predicted"] == names[calls.index]).mean()
-        assert right > least and calls["unlike_training"].mean() < 0.03
+    for frame, least, most_withheld in (
+        (counts[held], 0.96, 0.03),
+        (as_array(counts[held]), 0.92, 0.06),
+    ):
+        result = oncokit.predict(model, frame, metadata=samples, label="cancer_type")
+        assert result.metrics["accuracy"].value > least
+        calls = result.predictions.set_index("sample")
+        named = calls["predicted"].dropna()
+        assert (named == names[named.index]).mean() > result.metrics["accuracy"].value
+        assert calls["unlike_training"].mean() < most_withheld
     leukaemia = oncokit.predict(model, counts[names == "LAML"]).predictions
     assert leukaemia["unlike_training"].mean() > 0.9
+
+
+def test_unseen_cancers_are_withheld(data):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "examples/tcga_unseen_tissue.py"))
+    counts, samples = read(data)
+    counts = counts[pd.factorize(samples["patient"])[0] % 3 == 0]
+    found = script["rates"](counts, samples, ["PRAD", "THCA"]).groupby("kind").mean()
+    assert found["withheld"]["known"] < 0.05 and found["withheld"]["unseen tumor"] > 0.7
+    assert found["confidently_wrong"]["unseen tumor"] < 0.1
 
 
 def test_predictions_agree_with_libsvms(data):

@@ -95,3 +95,15 @@ def test_a_saved_model_validates_on_a_new_cohort(result, later, tmp_path):
     found = oncokit.predict(tmp_path / "model", later.counts, metadata=metadata, label="outcome")
     assert found.metrics["auc"].value > 0.7 and found.extra["validated"] == 89
     assert any("'surgery'" in warning for warning in found.warnings)
+
+
+def test_a_total_is_no_mirna_and_a_cancer_may_have_tcgas_prefix(result, later, ranked):
+    metadata = later.metadata.assign(cancer_type="TCGA-" + later.metadata["cancer_type"])
+    found = recommend(result, later.counts.assign(total_reads=5e6), metadata=metadata)
+    pd.testing.assert_frame_equal(found.recommendations, ranked.recommendations)
+
+
+def test_a_cell_that_names_no_regimen_is_not_scored(result, later):
+    metadata = later.metadata.assign(treatment=[";", *later.metadata["treatment"][1:]])
+    found = oncokit.predict(result, later.counts, metadata=metadata)
+    assert found.samples == 89 and "1 sample with no 'treatment'" in found.warnings[0]

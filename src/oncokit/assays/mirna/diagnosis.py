@@ -242,7 +242,7 @@ def _model(found: Findings, details: Mapping[str, Any]) -> Model:
         **{name: a for name, a in final.items() if name.startswith(("mirna_", "level", "panel"))},
         "labels": study.design.labels,
         "parents": found.method.parents,
-        **novelty.reference(x, study.design.groups),
+        **novelty.reference(x, study.design.labels, study.design.groups),
         **remember(study.cohort, study.group, fingerprint(x)),
     }
     details = {

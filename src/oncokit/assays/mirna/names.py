@@ -38,9 +38,12 @@ def parse(text: str) -> Name:
 
 
 def strangers(names: Sequence[str]) -> list[str]:
-    """Among names that are mostly miRNAs', the others: an age, a total or a spike-in."""
-    others = [name for name in names if not _ANY_MIRNA.search(name)]
-    return others if 5 * len(others) < len(names) else []
+    """The names that are no miRNA's: an age, a total, a spike-in or another small RNA."""
+    return [name for name in names if not _ANY_MIRNA.search(name)]
+
+
+def mostly_mirnas(names: Sequence[str]) -> bool:
+    return 5 * len(strangers(names)) < len(names)
 
 
 def _renamed(stem: str) -> str:

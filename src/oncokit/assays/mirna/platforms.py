@@ -1,13 +1,14 @@
 """Profiles from another platform, put on the training set's scale one sample at a time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oncokit.assays.mirna.expression import Preparation, is_log_rpm, on_log_scale
-from oncokit.assays.mirna.names import match, sister_loci, strangers, without_locus
+from oncokit.assays.mirna.names import match, mostly_mirnas, sister_loci, strangers, without_locus
 from oncokit.errors import DataError, UsageError
+from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed
 from oncokit.io.table import Table, check_counts
 from oncokit.report.scoring import check_absent
@@ -35,26 +36,31 @@ class Profiles:
         return ~np.isnan(self.values)
 
 
-def only_mirnas(table: Table, known: Collection[str] = ()) -> tuple[Table, list[str]]:
-    """The table without its few columns that are neither miRNAs nor `known`, and a note."""
-    others = [name for name in strangers(table.features) if name not in known]
-    if not others:
+def only_mirnas(table: Table, known: Sequence[str] = ()) -> tuple[Table, list[str]]:
+    """The table without the columns that are neither miRNAs nor `known` to a model, and a note.
+
+    Where training's names are not mostly those of miRNAs, nothing tells which to leave out.
+    """
+    others = sorted(set(strangers(table.features)).difference(known))
+    if not (0 < len(others) < len(table.features) and mostly_mirnas(known or table.features)):
         return table, []
     note = f"Left out {counted(len(others), 'feature')} not named as a miRNA: {listed(others, 4)}."
     return table.take(columns=~np.isin(table.features, others)), [note]
 
 
 def read_profiles(
-    names: Sequence[str], preparation: Preparation, table: Table, scale: str | None = None,
+    model: Model, preparation: Preparation, table: Table, scale: str | None = None,
     *, absent: str = "unmeasured", used: np.ndarray | None = None,
 ) -> Profiles:  # fmt: skip
-    """`names` are the kept miRNAs, and `used` those of them that the model reads, if not all.
+    """`used` are those of the model's kept miRNAs that it reads, if not all.
 
     `scale` is "counts" or "log"; by default each sample's values tell.
     """
     if scale not in (None, "auto", "counts", "log"):
         raise UsageError(f"--scale is auto, counts or log, not '{scale}'.")
     check_absent(absent)
+    names = model.details["features"]
+    table, notes = only_mirnas(table, model.details["table"])
     used = np.arange(len(names)) if used is None else used
     given = table.dense()
     told = scale in ("counts", "log")
@@ -90,7 +96,6 @@ def read_profiles(
     ranked |= measured @ typical < _WHOLE * typical.sum()
     values[ranked] = _by_rank(own[ranked], preparation.profiles)
     values = values.astype(np.float32)
-    notes = []
     if respelled := [(i, j) for i, j in pairs.tolist() if names[i] != table.features[j]]:
         i, j = respelled[0]
         notes.append(

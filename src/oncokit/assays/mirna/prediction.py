@@ -95,11 +95,13 @@ def predict(
     )  # fmt: skip
     new = ~result.predictions["in_training"].to_numpy()
     levels = _validated(cohort, found, truth, new, group)
+    if finest in levels:
+        levels[finest] = replace(levels[finest], threshold=model.details.get("threshold", 0.5))
     metrics = level_metrics({k: v for k, v in levels.items() if k != finest}, seed)
     frames = {"classes": class_table(levels, seed)} if levels else {}
     notes = list(result.notes)
     if levels and found.unlike.any():
-        notes.append("A sample unlike training counts in the figures by its likeliest class.")
+        notes.append(_withheld_note(found, np.where(new, truth[finest], -1)))
     usual_sections = result.sections
 
     def sections() -> list["Section"]:
@@ -176,10 +178,11 @@ def _label_notes(given: pd.Series, truth: Mapping[str, np.ndarray]) -> list[str]
 
 def _columns(found: Diagnoses) -> dict[str, np.ndarray]:
     """Calls for predictions.tsv, empty where a sample is unlike training."""
-    columns = {"unlike_training": found.unlike}
+    columns = {"novelty": found.novelty, "unlike_training": found.unlike}
     for index, (level, shares) in enumerate(reversed(found.probabilities.items())):
         suffix = f"_{slug(level)}" if index else ""
-        calls = np.array(found.classes[level], object)[shares.argmax(axis=1)]
+        nodes = np.array(found.classes[level], object)
+        calls = nodes[shares.argmax(axis=1) if index else found.calls]
         calls[found.unlike] = None
         columns[f"predicted{suffix}"] = calls
         # With two classes, the probability is the case's.
@@ -206,11 +209,21 @@ def _unlike_warning(cohort: Cohort, found: Diagnoses) -> list[str]:
     ] * bool(len(names))
 
 
+def _withheld_note(found: Diagnoses, truth: np.ndarray) -> str:
+    text = "A sample unlike training counts in the figures by the call that was withheld."
+    if (named := (truth >= 0) & ~found.unlike).any():
+        right = int((found.calls == truth)[named].sum())
+        text += (
+            f" Of those in a known class and with a call, {right:,} of {named.sum():,} are right."
+        )
+    return text
+
+
 def _summary(cohort: Cohort, found: Diagnoses, levels: Mapping[str, Predictions]) -> str:
     text = f"Scored {counted(len(cohort.samples), 'sample')} with a fixed miRNA diagnosis model."
     if len(cohort.samples) == 1 and not found.unlike[0]:
-        (name, chance), *_ = list(found.likeliest(0).values())[-1]
-        text += f" The likeliest type is {name}, with probability {chance:.2f}."
+        name, chance = found.call(0)
+        text += f" It is called {name}, with probability {chance:.2f}."
     if levels:
         most = max(len(predictions.samples) for predictions in levels.values())
         text += f" {most:,} of them are labelled and new to the model, and validate it."

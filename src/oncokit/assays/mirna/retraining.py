@@ -35,4 +35,4 @@ def retrained(model: Model, x: np.ndarray, labels: np.ndarray) -> Model:
         )  # fmt: skip
         calibrated = replace(svm, slope=float(was["svm_slope"]), offsets=was["svm_offsets"])
         arrays |= level_arrays(index, calibrated)
-    return replace(model, arrays=arrays)
+    return replace(model, arrays=arrays).sealed()

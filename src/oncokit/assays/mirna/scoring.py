@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncokit.assays.mirna import novelty
 from oncokit.assays.mirna.expression import Preparation
-from oncokit.assays.mirna.platforms import only_mirnas, read_profiles, within_cohort
+from oncokit.assays.mirna.novelty import Novelty
+from oncokit.assays.mirna.platforms import read_profiles, within_cohort
 from oncokit.errors import UsageError
 from oncokit.io.model import Model
 from oncokit.io.table import Table
@@ -19,18 +19,30 @@ from oncokit.validate.provenance import fingerprint
 class Diagnoses:
     """probabilities: (samples, classes) for each level. x: the standardised profiles.
 
-    No cancer should be named for a sample that is `unlike` anything in training.
+    `calls` index the finest classes: the likeliest, or of two, the one that the model's threshold
+    picks. `novelty` is 1 at the limit of what counts as like the training set.
     """
 
     classes: dict[str, tuple[str, ...]]
     probabilities: dict[str, np.ndarray]
-    unlike: np.ndarray
+    calls: np.ndarray
+    novelty: np.ndarray
     x: np.ndarray
     residuals: np.ndarray
     fingerprints: np.ndarray
     found: int  # of the miRNAs that the SVMs read
     notes: list[str]
     warnings: list[str]
+
+    @property
+    def unlike(self) -> np.ndarray:
+        """The samples for which no cancer should be named."""
+        return self.novelty > 1
+
+    def call(self, sample: int) -> tuple[str, float]:
+        """A sample's finest class, and its probability."""
+        level, index = list(self.classes)[-1], self.calls[sample]
+        return self.classes[level][index], float(self.probabilities[level][sample, index])
 
     def likeliest(self, sample: int, top: int = 3) -> dict[str, list[tuple[str, float]]]:
         """A sample's most probable classes at each level."""
@@ -55,12 +67,13 @@ class Diagnoser:
         self.levels = list(self.classes)
         self.preparation, self.panel = Preparation.from_arrays(arrays), arrays["panel"]
         self.training = self.preparation.standardised(self.preparation.profiles)
-        self._nearest = novelty.Nearest(self.training.astype(np.float64))
+        precise = self.training.astype(np.float64)
+        self._novelty = Novelty(arrays, precise)
         self.svms = {}
         for index, level in enumerate(self.levels):
             prefix = f"level{index}_"
             own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-            vectors = self._nearest.training[own["svm_support"]].take(self.panel, axis=1)
+            vectors = precise[own["svm_support"]].take(self.panel, axis=1)
             self.svms[level] = own | {"svm_vectors": vectors}
 
     def score(
@@ -70,9 +83,8 @@ class Diagnoser:
         """The options are those of `oncokit predict`."""
         if standardise not in ("training", "cohort"):
             raise UsageError(f"--standardise is 'training' or 'cohort', not '{standardise}'.")
-        table, notes = only_mirnas(table, self.model.details["table"])
         profiles = read_profiles(
-            self.features, self.preparation, table, scale, absent=absent, used=self.panel
+            self.model, self.preparation, table, scale, absent=absent, used=self.panel
         )
         x, warnings, ranked = profiles.x, list(profiles.warnings), profiles.ranked
         if standardise == "cohort":
@@ -85,10 +97,13 @@ class Diagnoser:
         probabilities = {
             level: kernel_probabilities(svm, panel) for level, svm in self.svms.items()
         }
-        residuals, prints = self._nearest.residuals(x, profiles.measured), fingerprint(profiles.x)
+        finest, cut = probabilities[self.levels[-1]], self.model.details.get("threshold")
+        calls = finest.argmax(axis=1) if cut is None else (finest[:, 1] > cut).astype(np.int64)
+        residuals = self._novelty.nearest.residuals(x, profiles.measured)
+        prints = fingerprint(profiles.x)
         return Diagnoses(
-            self.classes, probabilities,
-            novelty.unlike(drift(self.model.arrays, residuals, prints), ranked),
+            self.classes, probabilities, calls,
+            self._novelty.of(x, drift(self.model.arrays, residuals, prints), ranked),
             x, residuals, prints, int(profiles.measured[:, self.panel].any(axis=0).sum()),
-            [*notes, *profiles.notes], warnings,
+            profiles.notes, warnings,
         )  # fmt: skip

@@ -35,6 +35,7 @@ def simulate(
     *,
     cancers: Sequence[str] = CANCERS,
     effect: float = 1.0,
+    subtypes: float = 0.0,
     seed: int = 0,
     cohort: int = 0,
 ) -> SimulatedCohort:
@@ -42,7 +43,8 @@ def simulate(
     normal tissue.
 
     `seed` fixes the population and `cohort` the people drawn from it. Every fiftieth miRNA is
-    unmeasured in the second cancer, and a few other cells are unmeasured at random.
+    unmeasured in the second cancer, and a few other cells are unmeasured at random. `subtypes` is
+    how far each cancer's two subtypes lie apart; with none, straight lines part the cancers best.
     """
     population, people = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1, cohort])
     tree, _ = choose_tree("tcga", cancers)
@@ -64,6 +66,8 @@ def simulate(
     level += people.normal(0, 0.15, (len(kinds), _FACTORS)) @ population.normal(
         size=(_FACTORS, mirnas)
     )
+    sides = np.random.default_rng([seed, 5, cohort]).choice([-1, 1], (len(kinds), 1))
+    level += sides * purity * np.array([shift(f"{c} subtype", subtypes) for c in cancers])[kinds]
     shares = np.exp(level + people.normal(0, 0.65, level.shape))
     depth = 1e6 * people.lognormal(0, 0.4, (len(kinds), 1))
     counts = people.poisson(depth * shares / shares.sum(axis=1, keepdims=True)).astype(float)
@@ -99,8 +103,8 @@ def as_array(counts: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
 
 def demo(*, out: Path, seed: int = 0, force: bool = False, **options: Any) -> Result:
     """Also writes a later cohort with one more cancer, as counts and as an array, for `predict`."""
-    cohort = simulate(seed=seed)
-    later = simulate(8, cancers=(*CANCERS, UNSEEN), seed=seed, cohort=1)
+    cohort = simulate(subtypes=2, seed=seed)
+    later = simulate(8, cancers=(*CANCERS, UNSEEN), subtypes=2, seed=seed, cohort=1)
     array = as_array(later.counts, seed=seed).T.rename_axis("mirna")
     files = {"input/new-array.tsv": delimited(array.reset_index())}
     for prefix, each in (("input/", cohort), ("input/new-", later)):

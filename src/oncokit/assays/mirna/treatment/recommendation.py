@@ -20,7 +20,7 @@ from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort, TableInputs, load_cohort
 from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed
-from oncokit.report.result import Result, model_checksum, model_of
+from oncokit.report.result import Result, model_of
 from oncokit.report.run import start_run
 from oncokit.report.scoring import Labels, Scores, report_scores
 from oncokit.validate.provenance import fingerprint, overlap
@@ -44,10 +44,15 @@ class Patients:
 
 def read_patients(
     prognoser: Prognoser, table: TableInputs, cancer: str, *,
-    needed: Sequence[str] = (), named: Sequence[str] = (), **reading: Any,
+    treatment: str | None = None, named: Sequence[str] = (), **reading: Any,
 ) -> Patients:  # fmt: skip
-    """Each patient must have a known cancer, and a value in the `needed` columns."""
-    named = [cancer, *needed, *(field.name for field in prognoser.fields), *named]
+    """Each patient must have a known cancer, and a regimen if that column is named."""
+    named = [
+        cancer,
+        *filter(None, [treatment]),
+        *(field.name for field in prognoser.fields),
+        *named,
+    ]
     cohort = load_cohort(
         table, named=named, known_features=spellings(prognoser.model.details["table"]), **reading
     )
@@ -60,10 +65,9 @@ def read_patients(
             f"Left out {counted(int((~keep).sum()), 'sample')} whose '{cancer}' the model was not "
             f"trained on: {strangers}. It knows {listed(prognoser.regimens, 40)}."
         )
-    for name in needed:
-        if (empty := keep & cohort.annotations[name].isna().to_numpy()).any():
-            warnings.append(f"Left out {counted(int(empty.sum()), 'sample')} with no '{name}'.")
-            keep &= ~empty
+    if treatment and (empty := keep & (read_regimens(cohort.annotations[treatment]) == "")).any():
+        warnings.append(f"Left out {counted(int(empty.sum()), 'sample')} with no '{treatment}'.")
+        keep &= ~empty
     if not keep.any():
         raise DataError(f"No sample can be scored. {' '.join(warnings)}")
     cohort = cohort.take(keep)
@@ -113,7 +117,7 @@ def recommend(
         if len(who := flags.index[flags[flag]])
     ]
     settings = {"cancer": cancer, "where": reading.get("where")}
-    settings["model_sha256"] = model_checksum(model)
+    settings["model_sha256"] = model.sha256
     with start_run(
         "mirna recommend", settings, cohort.inputs, frame.to_csv(),
         resources=Resources(device="cpu"), out=out, force=force,
@@ -187,7 +191,7 @@ def predict(
     labels = Labels(label, case, control, group, strata, seed, prevalence, depth)
     prognoser, treatment = Prognoser(model), model.details["treatment"]
     patients = read_patients(
-        prognoser, inputs, model.details["cancer"], needed=[treatment], named=labels.columns,
+        prognoser, inputs, model.details["cancer"], treatment=treatment, named=labels.columns,
         metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
         rename=feature_map,
     )  # fmt: skip

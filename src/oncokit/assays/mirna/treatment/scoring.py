@@ -13,9 +13,9 @@ from oncokit.assays.mirna.treatment.clinical import Field
 from oncokit.assays.mirna.treatment.procedure import Scaling, covariates, with_resamples
 from oncokit.assays.mirna.treatment.regimens import DIMENSIONS, RegimenMap
 from oncokit.assays.mirna.treatment.summary import gain
+from oncokit.assays.mirna.tree import key_of
 from oncokit.errors import UsageError
 from oncokit.io.model import Model
-from oncokit.io.spelling import value_key
 from oncokit.io.table import Table
 from oncokit.learn.oversampling import smote
 from oncokit.learn.svm import Grid, fit_svm, kernel_probabilities
@@ -74,7 +74,7 @@ class Prognoser:
         self.preparation = Preparation.from_arrays(arrays)
         self.training = self.preparation.standardised(self.preparation.profiles)
         self._codes = {name: code for code, name in enumerate(self.regimens)}
-        self._spellings = {value_key(name): name for name in self.regimens}
+        self._spellings = {key_of(name): name for name in self.regimens}
         self._scaling = Scaling(arrays["covariate_mean"], arrays["covariate_scale"])
         names = sorted(set(chain.from_iterable(self.regimens.values())))
         self._map = RegimenMap(names, arrays["map_offset"], arrays["map_axes"])
@@ -92,10 +92,10 @@ class Prognoser:
 
     def find_cancer(self, text: str | None) -> str | None:
         """The model's spelling of a cancer, if it knows it."""
-        return self._spellings.get(value_key(text)) if text else None
+        return self._spellings.get(key_of(text)) if text else None
 
     def read(self, table: Table) -> Profiles:
-        return read_profiles(self.features, self.preparation, table)
+        return read_profiles(self.model, self.preparation, table)
 
     def outliers(self, profiles: np.ndarray) -> np.ndarray:
         found = drift(self.model.arrays, profiles, fingerprint(profiles))
@@ -169,4 +169,5 @@ def retrained(model: Model, rows: np.ndarray, labels: np.ndarray) -> Model:
     width = len(model.details["features"])
     prints = [arrays["training_fingerprints"], fingerprint(rows[:, :width] * width**0.5)]
     arrays["training_fingerprints"] = np.concatenate(prints)
-    return replace(model, arrays=arrays | with_resamples(svm, training, groups, len(groups), {}))
+    arrays |= with_resamples(svm, training, groups, len(groups), {})
+    return replace(model, arrays=arrays).sealed()
