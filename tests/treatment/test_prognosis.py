@@ -59,7 +59,7 @@ def test_held_out_values_leave_a_folds_model_unchanged(small):
     first, second = (each.train(fold, Site("cpu")) for each in (method, changed))
     np.testing.assert_equal(first.svm.arrays(), second.svm.arrays())
     np.testing.assert_equal(first.preprocessing, second.preprocessing)
-    assert not np.allclose(first.held_out, second.held_out)
+    assert not np.allclose(first.result.probabilities, second.result.probabilities)
 
 
 def test_calibration_sees_each_real_row_once_and_no_synthetic_one(small, monkeypatch):

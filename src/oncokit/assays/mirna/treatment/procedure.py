@@ -1,12 +1,12 @@
 """The prognosis model as a fit step: four kinds of input, SMOTE, and a calibrated SVM."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from oncokit.assays.mirna.expression import prepare
+from oncokit.assays.mirna.expression import Preparation, prepare
 from oncokit.assays.mirna.treatment.regimens import DIMENSIONS, RegimenMap
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.site import Arrays, Site
@@ -19,6 +19,7 @@ from oncokit.validate.splits import Design, Fold
 GRID = Grid(c=(0.25, 1.0, 4.0), gamma=(0.5,))
 INNER_FOLDS = 3
 RESAMPLES = 50
+_THREADED = 350  # patients; with fewer, threads would mostly wait for the interpreter
 
 
 def covariates(
@@ -55,7 +56,7 @@ class Scaling:
         """What the SVM sees, where `profiles` are. A value that is not known is the mean."""
         xp = namespace(profiles)
         scaled = np.nan_to_num((columns - self.mean) * self.scale).astype(np.float32)
-        weighted = (profiles * max(profiles.shape[1], 1) ** -0.5).astype(np.float32)
+        weighted = (profiles * profiles.shape[1] ** -0.5).astype(np.float32)
         return xp.concatenate([weighted, xp.asarray(scaled)], axis=1)
 
 
@@ -63,71 +64,88 @@ class Scaling:
 class Fitted:
     svm: Svm
     training: Oversampled
-    held_out: Array  # the fold's test rows
-    preprocessing: Arrays
+    preparation: Preparation
+    atlas: RegimenMap
+    scaling: Scaling
+    result: FoldResult
+
+    @property
+    def preprocessing(self) -> Arrays:
+        return self.preparation.arrays() | {
+            "map_offset": self.atlas.offset,
+            "map_axes": self.atlas.axes,
+            "covariate_mean": self.scaling.mean,
+            "covariate_scale": self.scaling.scale,
+        }
 
 
 @dataclass(frozen=True, eq=False)
 class Prognosis(Procedure):
-    """`expression` is log2(RPM + 1), or None to do without; `cancers` are codes from 0."""
+    """`expression` is log2(RPM + 1), and `cancers` are codes from 0.
 
-    expression: np.ndarray | None
+    A fold's summary has the held-out probabilities of a model `without` each kind of input named.
+    """
+
+    expression: np.ndarray
     clinical: np.ndarray
     widths: Sequence[int]
     cancers: np.ndarray
     regimens: np.ndarray
     engine: str
+    without: Sequence[str] = ()
+
+    @property
+    def _small(self) -> bool:
+        return self.engine == "batched" and len(self.cancers) < _THREADED
 
     def plan(self, design: Design, device: str) -> Plan:
         rows = 2 * int(np.bincount(design.labels).max())
-        columns = 0 if self.expression is None else self.expression.shape[1]
-        return Plan(needs=needs(rows) + 40 * rows * columns)
+        each = needs(rows) + 40 * rows * self.expression.shape[1]
+        return Plan(100 if self._small else 1, needs=each)
 
     def train(self, fold: Fold, site: Site) -> Fitted:
         xp, both = site.xp, np.concatenate([fold.train, fold.test])
-        count, profiles, preprocessing = len(fold.train), xp.zeros((len(both), 0), np.float32), {}
-        if self.expression is not None:
-            values = site.load("prognosis expression", lambda: xp.asarray(self.expression))
-            preparation, profiles = prepare(
-                values[xp.asarray(fold.train)], self.cancers[fold.train], threads=site.threads
-            )
-            if len(fold.test):
-                held_out = preparation.transform(values[xp.asarray(fold.test)])
-                profiles = xp.concatenate([profiles, held_out])
-            else:
-                preprocessing = preparation.arrays()
+        values = site.load("prognosis expression", lambda: xp.asarray(self.expression))
+        preparation, profiles = prepare(
+            values[xp.asarray(fold.train)], self.cancers[fold.train], threads=site.threads
+        )
+        held_out = preparation.transform(values[xp.asarray(fold.test)])
         atlas = RegimenMap.of(self.regimens[fold.train])
         places = atlas.place(self.regimens[both])
         columns = covariates(
             self.clinical[both], self.cancers[both], self.cancers.max() + 1, places
         )
-        scaling = Scaling.of(columns[:count], self.widths)
-        x = scaling.rows(profiles, columns)
-        generator = np.random.default_rng(fold.seed)
-        splits = [
-            _oversampled(x, fold.labels, s, generator) for s in inner_splits(fold, INNER_FOLDS)
-        ]
-        training = smote(x[:count], fold.labels, generator)
-        svm = fit_svm(
-            training.x, training.labels, splits, classes=2, grid=GRID, **self.options(site)
-        )
-        preprocessing |= {"map_offset": atlas.offset, "map_axes": atlas.axes}
-        preprocessing |= {"covariate_mean": scaling.mean, "covariate_scale": scaling.scale}
-        return Fitted(svm, training, x[count:], preprocessing)
+        scaling = Scaling.of(columns[: len(fold.train)], self.widths)
+        x = scaling.rows(xp.concatenate([profiles, held_out]), columns)
+        inner, options = inner_splits(fold, INNER_FOLDS), self.options(site)
+        svm, training = _tuned(x, fold, inner, options)
+        summary = {"unconverged": np.array(svm.unconverged)}
+        for kind in self.without:
+            rest = x[:, profiles.shape[1] :] if kind == "mirna" else x[:, :-DIMENSIONS]
+            lesser, _ = _tuned(xp.ascontiguousarray(rest), fold, inner, options)
+            summary[f"without {kind}"] = to_host(lesser.probabilities(rest[len(fold.train) :]))
+            summary["unconverged"] += lesser.unconverged
+        result = FoldResult(to_host(svm.probabilities(x[len(fold.train) :])), summary)
+        return Fitted(svm, training, preparation, atlas, scaling, result)
 
     def options(self, site: Site) -> dict[str, Any]:
-        return {"engine": self.engine, "threads": site.threads, "memory": site.memory}
+        threads = 1 if self._small else site.threads
+        return {"engine": self.engine, "threads": threads, "memory": site.memory}
 
     def fit(
         self, folds: Sequence[Fold], site: Site, tallies: Sequence[Arrays] | None = None
     ) -> list[FoldResult]:
-        return [
-            FoldResult(
-                to_host(fitted.svm.probabilities(fitted.held_out)),
-                {"unconverged": np.array(fitted.svm.unconverged)},
-            )
-            for fitted in (self.train(fold, site) for fold in folds)
-        ]
+        return [self.train(fold, site).result for fold in folds]
+
+
+def _tuned(
+    x: Array, fold: Fold, inner: Sequence[Split], options: Mapping[str, Any]
+) -> tuple[Svm, Oversampled]:
+    """x starts with the fold's training rows."""
+    generator = np.random.default_rng(fold.seed)
+    splits = [_oversampled(x, fold.labels, split, generator) for split in inner]
+    training = smote(x[: len(fold.train)], fold.labels, generator)
+    return fit_svm(training.x, training.labels, splits, classes=2, grid=GRID, **options), training
 
 
 def _oversampled(
@@ -200,7 +218,7 @@ def final_task(job: Job, task: None, site: Site) -> Arrays:
     """Fit the model on everyone."""
     method, everyone = job.procedure, job.design.everyone()
     assert isinstance(method, Prognosis)
-    fitted = method.train(everyone, site)
+    fitted = replace(method, without=()).train(everyone, site)
     return fitted.preprocessing | with_resamples(
         fitted.svm, fitted.training, everyone.groups, everyone.seed, method.options(site)
     )

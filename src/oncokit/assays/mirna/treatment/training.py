@@ -30,11 +30,12 @@ from oncokit.report.result import Result
 from oncokit.report.run import start_run
 from oncokit.stats.estimate import Estimate, as_cells
 from oncokit.validate import drift
-from oncokit.validate.paired import compare_models, on_same_folds, paired_difference
+from oncokit.validate.loop import scatter
+from oncokit.validate.paired import compare_models, on_same_folds
 from oncokit.validate.performance import measure, per_level
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.provenance import fingerprint, remember
-from oncokit.validate.study import Protocol, Study, evaluate
+from oncokit.validate.study import Evaluation, Protocol, Study, evaluate
 
 MOST_SAMPLES = 30_000
 _ALL, _ALONE = "Everything", "Cancer type alone"
@@ -116,8 +117,8 @@ def prognosis(
         "mirna prognosis", settings, cohort.inputs, data, resources=resources, out=out, force=force
     ) as run:
         method = replace(method, engine=svm_engine(engine, run.runner.device))
-        evaluation = evaluate(method, study, run.runner)
-        comparison, gains = _compare(method, evaluation.predictions, study, run.runner)
+        evaluation = evaluate(replace(method, without=list(_WITHOUT)), study, run.runner, method)
+        comparison, gains = _compare(method, evaluation, run.runner)
         metrics = evaluation.metrics | gains | _within_cancer(evaluation.predictions, method, seed)
         (final,) = run.runner.map("Final model", final_task, evaluation.job, [None])
         tables = {
@@ -156,19 +157,21 @@ def prognosis(
 
 
 def _compare(
-    method: Prognosis, everything: Predictions, study: Study, runner: Runner
+    method: Prognosis, evaluation: Evaluation, runner: Runner
 ) -> tuple[pd.DataFrame, dict[str, Estimate]]:
-    lesser = {
-        _ALONE: CancerAlone(method.cancers),
-        _WITHOUT["mirna"]: replace(method, expression=None),
-        _WITHOUT["treatment"]: replace(method, regimens=np.full_like(method.regimens, "")),
-    }
-    models, seed = on_same_folds(lesser, study, runner) | {_ALL: everything}, study.protocol.seed
-    metrics = {"auc_cancer_alone": measure(models[_ALONE], seed=seed)["auc"]}
+    study = evaluation.study
+    models = on_same_folds({_ALONE: CancerAlone(method.cancers)}, study, runner)
     for kind, name in _WITHOUT.items():
-        gain = paired_difference(everything, models[name], seed=seed, metric="auc")
-        metrics[f"auc_gain_{kind}"] = gain
-    return compare_models(models, _ALL, seed=seed, metric="auc"), metrics
+        stacked = np.concatenate([fold[f"without {kind}"] for fold in evaluation.summaries])
+        models[name] = study.predictions(scatter(study.design, stacked))
+    models[_ALL] = evaluation.predictions
+    frame = compare_models(models, _ALL, seed=study.protocol.seed, metric="auc")
+    rows = frame.set_index("model")
+    metrics = {"auc_cancer_alone": Estimate(*rows.loc[_ALONE, ["value", "low", "high"]].tolist())}
+    for kind, name in _WITHOUT.items():
+        losses = rows.loc[name, ["difference", "difference_high", "difference_low"]].tolist()
+        metrics[f"auc_gain_{kind}"] = Estimate.within(*(0 - loss for loss in losses))
+    return frame, metrics
 
 
 def _within_cancer(predictions: Predictions, method: Prognosis, seed: int) -> dict[str, Estimate]:
