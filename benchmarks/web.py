@@ -76,7 +76,7 @@ def median(work, times=40):
 
 
 def serving(per_class, mirnas, folder):
-    import httpx
+    import httpx2
 
     from oncokit.io.formats import Upload
     from oncokit.web.consultant import Consultant
@@ -102,7 +102,7 @@ def serving(per_class, mirnas, folder):
     with subprocess.Popen(start, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stdout if "http://" in line).split()[2]
-            http = httpx.Client(base_url=address, trust_env=False, timeout=120)
+            http = httpx2.Client(base_url=address, trust_env=False, timeout=120)
 
             def ask(file, **form):
                 form["clinical"] = json.dumps(CLINICAL)

@@ -161,7 +161,8 @@ def test_other_addresses_need_a_token(connect):
 
 def test_a_models_text_stays_text(connect, models):
     fields = [field | {"name": "<i>" + field["name"]} for field in models[1].details["fields"]]
-    client = connect(served=[replace(models[1], details={**models[1].details, "fields": fields})])
+    model = replace(models[1], details={**models[1].details, "fields": fields})
+    client = connect(served=[model.sealed()])
     assert "&lt;i&gt;age" in client.get("/").text and "<i>age" not in client.get("/").text
 
 

@@ -109,3 +109,16 @@ def test_contribute_and_delete(page, sample):
 def test_the_openapi_page(page):
     page.get_by_role("link", name="JSON API").click()
     expect(page.locator(".opblock")).to_have_count(4)
+
+
+def test_an_answer_never_stands_beside_a_form_that_changed_meanwhile(page, sample):
+    waiting = []
+    page.route("**/api/upload", lambda route: waiting.append(route), times=1)
+    choose(page, "first.csv", sample.to_csv())
+    page.get_by_label("Contribute this sample").check()
+    with page.expect_request("**/api/upload"):
+        page.get_by_role("button", name="Analyse").click()
+    choose(page, "second.csv", sample.to_csv())
+    waiting[0].continue_()
+    expect(page.locator("#kept code")).to_have_count(1)
+    assert page.locator("#answer").is_hidden()

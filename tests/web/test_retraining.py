@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import httpx
+import httpx2
 import numpy as np
 import pytest
 
@@ -153,7 +153,7 @@ def test_a_deletion_during_retraining_wins(client, store, people, retrain, monke
 
 
 def test_another_model_starts_its_own_line(client, connect, models):
-    other = replace(models[0], details={**models[0].details, "note": "another"})
+    other = replace(models[0], details={**models[0].details, "note": "another"}).sealed()
     assert served(connect(served=[other])) == {"diagnosis": 3}
     assert served(client)["diagnosis"] == 1
 
@@ -164,14 +164,14 @@ def test_twenty_clients_during_retraining_and_kill_9(running, tmp_path, people):
     responses, started, moved, killed = [], *(threading.Event() for _ in range(3))
     with (
         running(tmp_path) as (address, process),
-        httpx.Client(base_url=address, trust_env=False, timeout=60) as http,
+        httpx2.Client(base_url=address, trust_env=False, timeout=60) as http,
     ):
 
         def ask(row):
             while not killed.is_set():
                 try:
                     responses.append(response := http.post("/api/predict", json=bodies[row]))
-                except httpx.TransportError:
+                except httpx2.TransportError:
                     assert killed.is_set()
                     return
                 started.set()
@@ -198,7 +198,14 @@ def test_twenty_clients_during_retraining_and_kill_9(running, tmp_path, people):
 def test_the_demo_needs_nothing_else(running, tmp_path):
     with (
         running(tmp_path, ["--demo"]) as (address, _),
-        httpx.Client(base_url=address, trust_env=False) as http,
+        httpx2.Client(base_url=address, trust_env=False) as http,
     ):
         answer = http.post("/api/upload", files={"file": http.get("/example.csv").content}).json()
     assert answer["diagnosis"]["cancer"] and len(answer["ranking"]["regimens"]) == 3
+
+
+def test_a_cancer_that_the_model_lacks_is_not_learned_as_another(connect, models, people, retrain):
+    client = connect(served=models[:1])
+    contribute(client, people(3), [0], cancer="UCEC")
+    contribute(client, people(3), [10], cancer="tcga-ov")
+    assert retrain("diagnosis").contributions == {"incomplete or contradictory": 1, "usable": 1}

@@ -49,7 +49,8 @@ class Consultant:
             raise UsageError("Give a diagnosis model, a prognosis model, or one of each.")
         self.diagnoser = Diagnoser(given["diagnosis"]) if "diagnosis" in given else None
         self.prognoser = Prognoser(given["prognosis"]) if "prognosis" in given else None
-        self.features = spellings([n for model in models for n in model.details["table"]])
+        self._names = [name for model in models for name in model.details["table"]]
+        self.features = spellings(self._names)
 
     def read(self, source: TableInput) -> Table:
         """The one sample in a file, an upload or a frame."""
@@ -101,11 +102,11 @@ class Consultant:
         self, table: Table, details: schemas.Details, answer: schemas.Answer
     ) -> Sample:
         """What an opt-in keeps: no file name, no sample id, and nothing that no model asked for."""
-        table, _ = only_mirnas(table, self.features)
+        table, _ = only_mirnas(table, self._names)
         values = [None if np.isnan(value) else value for value in table.dense()[0].tolist()]
         counts = dict(zip(table.features, values, strict=True))
         if not answer.ranking:
-            return Sample(counts, {})
+            return Sample(counts, {}, details.cancer or None)
         regimen = canonical(details.treatment or "") or None
         return Sample(counts, _texts(details), answer.ranking.cancer, regimen)
 
@@ -127,9 +128,11 @@ def _diagnose(diagnoser: Diagnoser, table: Table, answer: schemas.Answer) -> sch
         schemas.Level(name=name, likeliest=[schemas.Call(name=n, probability=p) for n, p in calls])
         for name, calls in found.likeliest(0).items()
     ]
-    cancer = levels[-1].likeliest[0].name
+    cancer, probability = found.call(0)
     summary = f"The likeliest type is {cancer}."
-    if levels[-1].likeliest[0].probability < 0.5:
+    if cancer != levels[-1].likeliest[0].name:
+        summary = f"The call is {cancer}, by the threshold that training set for its specificity."
+    elif probability < 0.5:
         summary += " It is less likely than not, so read the coarser levels too."
     return schemas.Diagnosis(cancer=cancer, summary=summary, levels=levels)
 

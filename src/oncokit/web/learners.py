@@ -8,8 +8,8 @@ import numpy as np
 from oncokit.assays.mirna import retraining as diagnosis
 from oncokit.assays.mirna.scoring import Diagnoser
 from oncokit.assays.mirna.treatment import scoring as prognosis
+from oncokit.assays.mirna.tree import key_of
 from oncokit.io.model import Model
-from oncokit.io.spelling import value_key
 from oncokit.io.table import Table
 from oncokit.web.store import Sample, task_of
 
@@ -34,11 +34,10 @@ class DiagnosisLearner:
         return self.scorer.score(table).x
 
     def guess(self, sample: Sample) -> Guess | None:
-        """None where the uploader named another of the model's cancers."""
+        """None where the uploader named another cancer than the model does."""
         found = self.scorer.score(sample.table())
         finest = found.probabilities[self.scorer.levels[-1]][0]
-        others = np.delete(self.model.classes, finest.argmax())
-        if value_key(sample.cancer or "") in map(value_key, others):
+        if sample.cancer and key_of(sample.cancer) != key_of(self.model.classes[finest.argmax()]):
             return None
         return Guess(found.x[0], found.x[0], finest, bool(found.unlike[0]))
 

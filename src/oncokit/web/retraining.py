@@ -90,7 +90,7 @@ def _retrain(
     # Both are judged on the same samples: those that neither was trained on.
     prints = [m.arrays["training_fingerprints"] for m in (model, _built(store, old.number))]
     wary = replace(model, arrays={**model.arrays, "training_fingerprints": np.concatenate(prints)})
-    after = _assess(wary, held_back, reading)
+    after = _assess(wary.sealed(), held_back, reading)
     pairs = {
         name: (before.metrics[name].value, after.metrics[name].value) for name in learner.metrics
     }

@@ -10,7 +10,7 @@ class Details(BaseModel):
 
     clinical: dict[str, str | float | None] = Field(default={}, description="See `/api/models`.")
     cancer: str | None = Field(
-        default=None, description="Whose regimens to rank. Default: as diagnosed."
+        default=None, max_length=200, description="Whose regimens to rank. Default: as diagnosed."
     )
     contribute: StrictBool = Field(default=False, description="Keep this sample for retraining.")
     treatment: str | None = Field(

@@ -4,6 +4,7 @@
 const $ = (selector, root = document) => root.querySelector(selector);
 const form = $("#sample");
 const controls = [...document.querySelectorAll("[data-field]")];
+let changes = 0; // to the results, which a change to the form clears
 
 function percent(p) {
   return p > 0.99 ? ">99%" : p < 0.01 ? "<1%" : `${Math.round(100 * p)}%`;
@@ -72,10 +73,11 @@ function list(element, texts) {
 }
 
 function show(answer) {
+  changes += 1;
   $("#waiting").hidden = Boolean(answer);
   $("#answer").hidden = !answer;
   if (!answer) return;
-  const { diagnosis, ranking, receipt } = answer;
+  const { diagnosis, ranking } = answer;
   list($("#warnings"), answer.warnings);
   list($("#notes ul"), answer.notes);
   $("#diagnosis").hidden = !diagnosis;
@@ -85,10 +87,6 @@ function show(answer) {
   $("#comparison").textContent = ranking?.summary ?? "";
   $("#regimens").replaceChildren(...(ranking?.regimens ?? []).map(regimenItem));
   $("#caveat").textContent = ranking?.caveat ?? "";
-  if (receipt) {
-    $("#kept").append(Object.assign(document.createElement("code"), { textContent: receipt }));
-    $("#kept").hidden = false;
-  }
   const versions = Object.entries(answer.versions).map(([task, n]) => `${task} version ${n}`);
   $("#versions").textContent = `Models: ${versions.join(", ")}.`;
   $("#results").focus();
@@ -115,10 +113,15 @@ form.addEventListener("submit", async (event) => {
     .map((control) => [control.dataset.field.slice("clinical.".length), control.value]);
   body.set("clinical", JSON.stringify(Object.fromEntries(clinical)));
   form.ariaBusy = "true";
+  const before = changes;
   const answer = await ask(form.action, { method: "POST", body }, "request");
   form.ariaBusy = "false";
-  show(answer);
-  if (answer?.receipt) consent(false); // consent is given for one sample
+  if (changes === before) show(answer);
+  if (answer?.receipt) {
+    $("#kept").append(Object.assign(document.createElement("code"), { textContent: answer.receipt }));
+    $("#kept").hidden = false;
+    consent(false); // consent is given for one sample
+  }
 });
 
 form.addEventListener("input", ({ target }) => {
