@@ -92,9 +92,10 @@ def test_training_samples_and_patients_are_scored_but_not_validated(trained):
     tables = [mixed(percent, NEW.species), mixed(OLD.functions, NEW.functions)]
     metadata = mixed(OLD.metadata, NEW.metadata).assign(patient=[f"q{i}" for i in range(55)])
     metadata.loc[["B001", "B002"], "patient"] = ["p9", "P-9"]
+    metadata.loc["B003", "patient"] = metadata.loc["again4", "patient"]  # a renamed patient
     result = oncokit.predict(trained, tables, metadata=metadata, label="diagnosis")
     flagged = result.predictions.query("in_training")["sample"]
-    assert set(flagged) == {"B001", *(f"again{i}" for i in range(5))}
+    assert set(flagged) == {"B001", "B003", *(f"again{i}" for i in range(5))}
     fresh = result.predictions.query("not in_training")
     expected = roc_auc_score(fresh["label"] == "cancer", fresh["probability"])
     assert result.metrics["auc"].value == pytest.approx(expected)

@@ -13,7 +13,10 @@ from oncokit.assays.microbiome.procedure import BootstrapSignature, Stack
 from oncokit.assays.microbiome.simulate import simulate
 from oncokit.compute.arrays import to_host
 from oncokit.compute.site import Site
+from oncokit.io.cohort import Cohort
+from oncokit.io.table import Table
 from oncokit.validate.loop import Plan
+from oncokit.validate.provenance import copies
 from oncokit.validate.splits import Design, Scheme
 
 COHORT = simulate(18, 22, 70, 50, effect=2)
@@ -231,3 +234,35 @@ def test_users_text_stays_text(tmp_path):
     assert "\n'=cmd()\t" in (tmp_path / "signature.tsv").read_text()
     assert "\t'@SUM(1)" in (tmp_path / "signature.tsv").read_text()
     assert json.loads((tmp_path / "results.json").read_text())["samples"] == 40
+
+
+@pytest.mark.parametrize("patients", [False, True])
+def test_one_sample_under_two_ids_never_straddles_a_split(patients):
+    noise = simulate(15, 15, 300, 2, effect=0)
+    table, metadata = (
+        pd.concat([frame, frame.rename(index="copy of {}".format)])
+        for frame in (noise.species, noise.metadata)
+    )
+    if patients:
+        metadata["patient"] = [f"p{i // 2}" if i < 10 else f"q{i}" for i in range(60)]
+    result = run([table], metadata, cv=5)
+    folds = result.predictions.set_index("sample")["fold"]
+    assert list(folds[noise.species.index]) == list(folds[table.index[30:]])
+    assert not patients or folds["A001"] == folds["copy of A002"]
+    assert (
+        "30 samples with the same values as another: 'copy of A001 = A001'"
+        in result.notes[-1 - patients]
+    )
+    leaky = run([table], metadata, cv=5, group="none")
+    assert result.metrics["auc"].value < 0.7 < leaky.metrics["auc"].value
+
+
+def test_copies_are_found_in_sparse_tables_with_gaps_but_not_among_presence_calls():
+    values = np.random.default_rng(0).poisson(9.0, (9, 80)).astype(float)
+    values[2, 5], values[6:, 30:], values[6:, :30] = np.nan, 0, 1
+    values[[4, 5]] = values[2]
+    values[5, 70] += 1
+    samples, features = tuple("abcdefghi"), tuple(map(str, range(80)))
+    for stored in (values, sparse.csr_array(values)):
+        cohort = Cohort(samples, (Table("t", samples, features, stored),), pd.DataFrame())
+        assert list(copies(cohort)) == [0, 1, 2, 3, 2, 5, 6, 7, 8]

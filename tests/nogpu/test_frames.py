@@ -48,7 +48,7 @@ def test_a_signature_leaves_the_table_on_the_device(cudf, crossed, transform):
         [cudf.from_pandas(table) for table in tables],
         metadata=cudf.from_pandas(COHORT.metadata), device="gpu", **options,
     )  # fmt: skip
-    assert not tables_among(crossed)
+    assert "report.html" in found.files() and not tables_among(crossed)
     assert not {"DataFrame.to_pandas", "DataFrame.to_numpy"} & set(getattr(cudf, "calls", ()))
     expected = oncokit.signature(tables, metadata=COHORT.metadata, device="cpu", **options)
     pd.testing.assert_frame_equal(found.predictions, expected.predictions, atol=1e-6)

@@ -1,7 +1,6 @@
 """What every command returns, and the files that it makes in a run folder."""
 
 import gc
-import hashlib
 import json
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -177,7 +176,7 @@ class Result:
         """Write the run folder. Returns the report's path."""
         with open_folder(out, force=force) as folder:
             folder.write(self.run.key, self.files())
-        return Path(out) / "report.html"
+        return folder.path / "report.html"
 
 
 def model_of(source: Model | Result | str | Path) -> Model:
@@ -186,11 +185,6 @@ def model_of(source: Model | Result | str | Path) -> Model:
     if model is None:
         raise UsageError("This result holds no model.")
     return model.checked() if isinstance(model, Model) else load_model(model)
-
-
-def model_checksum(model: Model) -> str:
-    """The SHA-256 of the model's file, by which a run records the model that it used."""
-    return hashlib.sha256(model.to_bytes()).hexdigest()
 
 
 def _plain(value: object) -> str:

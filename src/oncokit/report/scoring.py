@@ -66,7 +66,7 @@ class Scores:
     `inputs` are the features whose training values went to `drift.reference`. `depth` is each
     sample's number of reads, where the tables' totals do not give it. Without `counts`,
     those totals cannot show that a sample is nearly empty. `unlike` marks samples that the assay's
-    own warnings already call unlike training.
+    own warnings already call unlike training, and `known` those whose source it recognises.
     """
 
     probabilities: np.ndarray  # (samples, classes)
@@ -78,6 +78,7 @@ class Scores:
     depth: np.ndarray | None = None
     counts: bool = True
     unlike: np.ndarray | None = None
+    known: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +149,7 @@ def report_scores(
         raise UsageError(f"--prevalence needs two classes, and the model has {len(model.classes)}.")
     groups, group, note = find_groups(cohort, labels.group)
     unit = group or model.details.get("group")
-    seen = overlap(dict(model.arrays), cohort, unit, scores.fingerprints)
+    seen = overlap(dict(model.arrays), cohort, unit, scores.fingerprints, scores.known)
     truth, notes = _truth(model, cohort, labels, name_unlabelled=label_notes is None)
     everyone = Predictions(
         cohort.samples, model.classes, np.maximum(truth, 0), pd.factorize(groups)[0],

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from oncokit.compute.arrays import namespace
 from oncokit.io.outcome import UNKNOWN
 from oncokit.report.calibration import calibration_section
 from oncokit.report.confounding import confounding_section
@@ -63,7 +64,8 @@ def methods_sections(
     if tables := study.cohort.tables:
         features = sum(len(table.features) for table in tables)
         usual["9a, 12b"] = f"{features:,} candidate features. {usual['9a, 12b']}"
-        gaps = sum(int(np.isnan(stored_cells(table)).sum()) for table in tables)
+        cells = map(stored_cells, tables)
+        gaps = sum(int(namespace(own).isnan(own).sum()) for own in cells)
         usual["11"] = (
             f"{gaps:,} values were not measured; see Methods."
             if gaps

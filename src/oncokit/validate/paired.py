@@ -9,9 +9,8 @@ from scipy.special import stdtrit
 from oncokit.compute.runner import Runner
 from oncokit.stats.bootstrap import GroupBootstrap
 from oncokit.stats.estimate import TAIL, Estimate, as_cells
-from oncokit.stats.roc import concordant_pairs
 from oncokit.validate.loop import Job, Procedure, cross_validate
-from oncokit.validate.performance import measure
+from oncokit.validate.performance import measure, pair_counts
 from oncokit.validate.predictions import Predictions
 from oncokit.validate.study import Study
 
@@ -43,14 +42,7 @@ def _terms(predictions: Predictions, metric: str) -> tuple[np.ndarray, np.ndarra
         parts = labels if metric == "balanced_accuracy" else np.zeros_like(labels)
         trials = 1.0 * (parts[:, None] == np.unique(parts))
         return trials * (predictions.predicted == labels).mean(axis=0)[:, None], trials
-    studies = np.zeros_like(labels) if predictions.studies is None else predictions.studies
-    masks = (studies == study for study in np.unique(studies))
-    comparable = [mask for mask in masks if len(np.unique(labels[mask])) == 2]
-    hits, trials = np.zeros((2, len(labels), len(comparable)))
-    for column, mask in enumerate(comparable):
-        truth = labels[mask]
-        hits[mask, column] = concordant_pairs(truth, predictions.scores[:, mask]).mean(axis=0)
-        trials[mask, column] = np.bincount(truth)[1 - truth]
+    hits, trials = pair_counts(predictions)
     if metric == "mean_auc":
         return hits, trials
     return hits.sum(axis=1, keepdims=True), trials.sum(axis=1, keepdims=True)

@@ -161,15 +161,21 @@ def _comparable(predictions: Predictions) -> list[np.ndarray]:
     return [part for part in parts if len(np.unique(predictions.labels[part])) == 2]
 
 
-def _areas(predictions: Predictions, bootstrap: GroupBootstrap) -> dict[str, Estimate]:
+def pair_counts(predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's case-control pairs in the right order, and in all: (samples, studies) each."""
     parts, labels = _comparable(predictions), predictions.labels
-    if not parts:
-        return {}
     right, pairs = np.zeros((2, len(labels), len(parts)))
     for column, part in enumerate(parts):
         truth = labels[part]
         right[part, column] = concordant_pairs(truth, predictions.scores[:, part]).mean(axis=0)
         pairs[part, column] = np.where(truth == 1, (truth == 0).sum(), (truth == 1).sum())
+    return right, pairs
+
+
+def _areas(predictions: Predictions, bootstrap: GroupBootstrap) -> dict[str, Estimate]:
+    (right, pairs), labels = pair_counts(predictions), predictions.labels
+    if not pairs.size:
+        return {}
     drawn_right, drawn_pairs = bootstrap.totals(right, pairs)
     areas = {"auc": (right.sum() / pairs.sum(), drawn_right.sum(axis=1) / drawn_pairs.sum(axis=1))}
     if predictions.studies is not None:

@@ -14,9 +14,11 @@ import numpy as np
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import group_unit, letters
+from oncokit.io.table import Matrix, dense, is_sparse
 
 _PROJECTIONS = 8
 _SAME = 2e-3  # relative distance; technical replicates lie ten times further apart or more
+_TELLING = 10  # different values; with fewer, as in presence calls, two samples may truly be equal
 
 
 def fingerprint(profiles: Array) -> np.ndarray:
@@ -27,6 +29,29 @@ def fingerprint(profiles: Array) -> np.ndarray:
     bits = (bits * bits * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(40)
     directions = namespace(profiles).asarray((bits / 2.0**23 - 1).reshape(-1, _PROJECTIONS))
     return to_host(profiles @ directions)
+
+
+def copies(cohort: Cohort) -> np.ndarray:
+    """For each sample, the first one that has the same values in every table; mostly itself."""
+    first = np.arange(len(cohort.samples))
+    if not cohort.tables:
+        return first
+    prints = np.hstack([fingerprint(_gapless(table.values)) for table in cohort.tables])
+    # Single precision hides how a product's rounding depends on the row's place.
+    _, firsts, kinds = np.unique(
+        prints.astype(np.float32), return_index=True, return_inverse=True, axis=0
+    )
+    for index in np.flatnonzero((earliest := firsts[kinds.ravel()]) != first):
+        row = np.hstack([dense(table.values[[index]]) for table in cohort.tables])
+        if len(np.unique(row)) >= _TELLING:
+            first[index] = earliest[index]
+    return first
+
+
+def _gapless(values: Matrix) -> Matrix:
+    if is_sparse(values):
+        return type(values)((_gapless(values.data), values.indices, values.indptr), values.shape)
+    return namespace(values).nan_to_num(values) if np.isnan(float(values.sum())) else values
 
 
 def _hashed(names: Iterable[str], salt: np.ndarray) -> np.ndarray:
@@ -83,9 +108,13 @@ class Overlap:
 
 
 def overlap(
-    arrays: dict[str, np.ndarray], cohort: Cohort, group: str | None, fingerprints: np.ndarray
-) -> Overlap:
-    """Compare a new cohort with what `remember` kept."""
+    arrays: dict[str, np.ndarray], cohort: Cohort, group: str | None, fingerprints: np.ndarray,
+    known: np.ndarray | None = None,
+) -> Overlap:  # fmt: skip
+    """Compare a new cohort with what `remember` kept.
+
+    `known` marks samples whose source the assay itself recognises from training.
+    """
     from scipy.spatial import KDTree
 
     salt = arrays["training_salt"]
@@ -100,5 +129,9 @@ def overlap(
             for sample, row in zip(cohort.samples, rows, strict=True)
         ]
     )
+    same_group |= False if known is None else known
+    # A patient under a new id is given away by any one of their samples.
+    renamed = {name for index in np.flatnonzero(same_sample | same_group) for name in rows[index]}
+    same_group |= np.array([not renamed.isdisjoint(row) for row in rows])
     same_group &= ~same_sample
     return Overlap(same_sample, same_group, similar & ~same_sample & ~same_group)

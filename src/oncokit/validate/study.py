@@ -14,7 +14,7 @@ from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values, column_of, spellings, value_keys
 from oncokit.io.cohort import Cohort
 from oncokit.io.outcome import find_groups, strata_levels
-from oncokit.io.spelling import listed
+from oncokit.io.spelling import counted, listed
 from oncokit.stats.estimate import Estimate
 from oncokit.validate import calibration, confounding, subgroups, thresholds
 from oncokit.validate.depth import Amounts
@@ -22,6 +22,7 @@ from oncokit.validate.loop import Job, Procedure, cross_validate
 from oncokit.validate.performance import measure
 from oncokit.validate.permutation import MOST_PERMUTATIONS, PermutationTest, permutation_test
 from oncokit.validate.predictions import Predictions
+from oncokit.validate.provenance import copies
 from oncokit.validate.splits import Design, Scheme, seed_for
 
 _FEW = 10
@@ -103,7 +104,10 @@ class Study:
             keys, studies = np.unique(value_keys(column), return_inverse=True)
             names = tuple(map(spellings(column).__getitem__, keys))
         seed = seed_for(protocol.seed, cohort.samples)
-        design = Design(labels.astype(np.int64), pd.factorize(ids)[0], scheme, seed, studies)
+        groups = pd.factorize(ids)[0]
+        if (protocol.group or "").lower() != "none":
+            cohort, groups = _with_copies_joined(cohort, groups)
+        design = Design(labels.astype(np.int64), groups, scheme, seed, studies)
         design.check(classes, names)
         if protocol.specificity:
             thresholds.check_design(design, classes)
@@ -215,6 +219,23 @@ class Study:
             self.cohort.samples, self.classes, design.labels, design.groups,
             probabilities, design.assignment, studies,
         )  # fmt: skip
+
+
+def _with_copies_joined(cohort: Cohort, groups: np.ndarray) -> tuple[Cohort, np.ndarray]:
+    """One sample under two ids would be scored by a model that was trained on it."""
+    first = copies(cohort)
+    if not len(apart := np.flatnonzero(groups != groups[first])):
+        return cohort, groups
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((apart + 1, (groups[apart], groups[first[apart]])), (groups.max() + 1,) * 2)
+    joined = csgraph.connected_components(links, directed=False)[1][groups]
+    pairs = (f"{cohort.samples[index]} = {cohort.samples[first[index]]}" for index in apart)
+    note = (
+        f"Found {counted(len(apart), 'sample')} with the same values as another: {listed(pairs, 3)}"
+        ". Such copies stay on one side of every split, and count once in the intervals."
+    )
+    return cohort.with_notes(note), pd.factorize(joined)[0]
 
 
 @dataclass(frozen=True, eq=False)
