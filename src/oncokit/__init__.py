@@ -6,6 +6,8 @@ Names load on first use, so that importing the package, and `oncokit --help`, st
 import importlib
 from typing import Any
 
+from oncokit.extras import on_first_use
+
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -40,12 +42,10 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"oncokit.{_HOMES[name]}"), name)
     assays = importlib.import_module("oncokit.assays")
-    if name in assays.names():
+    if name not in _HOMES and name in assays.names():
         return assays.load(name)
-    raise AttributeError(f"module 'oncokit' has no attribute '{name}'")
+    return on_first_use(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,18 @@
-"""Libraries that come with an extra."""
+"""Imports that wait until they are needed: extras, and a package's heavier modules."""
 
 import importlib
+from collections.abc import Mapping
 from types import ModuleType
+from typing import Any
 
 from oncokit.errors import UsageError
+
+
+def on_first_use(package: str, homes: Mapping[str, str], name: str) -> Any:
+    """For a package's `__getattr__`. `homes` gives the module of each name that it offers."""
+    if name not in homes:
+        raise AttributeError(f"module '{package}' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:
