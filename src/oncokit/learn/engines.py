@@ -101,6 +101,10 @@ class LibraryLogistic:
         return Fits(coef, intercept, xp.asarray(converged))
 
 
-def logistic_solver(engine: str, xt: Array, c: float | np.ndarray) -> LogisticSolver:
+def logistic_solver(
+    engine: str, xt: Array, c: float | np.ndarray, gram: Array | None = None
+) -> LogisticSolver:
     """`c` is one value, or a host array that broadcasts to (problems, fits)."""
-    return BatchedLogistic(xt) if engine == "batched" else LibraryLogistic(xt, Library(engine), c)
+    if engine == "batched":
+        return BatchedLogistic(xt, gram)
+    return LibraryLogistic(xt, Library(engine), c)

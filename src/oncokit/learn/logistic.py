@@ -30,12 +30,15 @@ _CPU_TILE = 1 << 20  # weights solved at once
 
 
 class BatchedLogistic:
-    """A stack of problems, xt: (problems, features, samples), to be fitted under many weights."""
+    """A stack of problems, xt: (problems, features, samples), to be fitted under many weights.
 
-    def __init__(self, xt: Array) -> None:
+    `gram` is the samples' products, from a caller that has a quicker way to them.
+    """
+
+    def __init__(self, xt: Array, gram: Array | None = None) -> None:
         self.xt = xt
         tall = xt.shape[2] > _TALL * xt.shape[1]
-        self.form = PrimalNewton(xt) if tall else DualNewton(xt)
+        self.form = PrimalNewton(xt) if tall else DualNewton(xt, gram)
 
     def fit(self, signed: Array, start: "Fits | None" = None, *, precise: bool = False) -> "Fits":
         """signed: (problems, fits, samples), C times the weights, negative for controls.

@@ -43,9 +43,9 @@ class DualNewton:
     the diagonal and the Gram matrix's leading directions. One product serves every fit.
     """
 
-    def __init__(self, xt: Array) -> None:
+    def __init__(self, xt: Array, gram: Array | None = None) -> None:
         xp = namespace(xt)
-        gram = _transposed(xt) @ xt
+        gram = _transposed(xt) @ xt if gram is None else gram
         samples = xp.arange(gram.shape[1])
         diagonal = gram[:, samples, samples]
         # With a mean diagonal of 1, float32 has the same range to work in at any scale of x.
