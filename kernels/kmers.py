@@ -184,17 +184,19 @@ def expand_records(
 
 @team_kernel
 def kmers_from(
-    start: int, stop: int, step: int, words: Array, valid: Array, k: int, out: Array
+    start: int, stop: int, step: int, words: Array, others: Array, k: int, out: Array
 ) -> None:
-    """out[i] = the canonical k-mer at i, or NO_KMER where `valid` is zero."""
+    """out[i] = the canonical k-mer at i, or NO_KMER. `others` flags what is no base, 32 a word."""
+    within = (uint64(1) << uint64(k)) - uint64(1)
     for item in range(start, stop, step):
         for word in range(item * (SPAN // 32), (item + 1) * (SPAN // 32)):
             a, b = words[uint64(word)], words[uint64(word + 1)]
+            flags = uint64(others[uint64(word)]) | (uint64(others[uint64(word + 1)]) << uint64(32))
             for offset in across(32):
                 i, shift = uint64(word * 32 + offset), uint64(2 * offset)
                 forward = funnel(a, b, shift) >> uint64(64 - 2 * k)
                 least = min(forward, reverse_complement(forward, k))
-                out[i] = least if valid[i] else NO_KMER
+                out[i] = NO_KMER if (flags >> uint64(offset)) & within else least
 
 
 @kernel

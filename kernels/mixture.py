@@ -1,10 +1,10 @@
 """Alignments to equivalence classes, and the sparse products of expectation-maximisation."""
 
-from numpy import float64, int64, uint64
+from numpy import arange, float64, int64, uint64
 
 from oncokit.kernels.bootstrap import GOLDEN, mix
-from oncokit.kernels.intrinsics import Array, across, lane, total
-from oncokit.kernels.launch import device_function, kernel, team_kernel
+from oncokit.kernels.intrinsics import Array, Scalar, across, lane, total
+from oncokit.kernels.launch import cpu_function, device_function, kernel, team_kernel
 
 MOST_EXTRA = 4  # edits beyond a read's best alignment that are told apart
 LONE = 1 << 20  # the cost of aligning only one mate, above any count of edits
@@ -75,6 +75,30 @@ def pack(
         shift = firsts[row] - bounds[row]
         for i in range(bounds[row], bounds[row + 1]):
             out[i] = source[i + shift]
+
+
+@device_function
+def root_of(parents: Array, node: Scalar) -> Scalar:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@cpu_function
+def linked(bounds: Array, columns: Array, size: int) -> Array:
+    """For each of a CSR matrix's `size` columns, the first that rows link it to, at any remove.
+
+    SciPy's routine would copy the matrix twice, and take longer to import than a small job takes.
+    """
+    parents = arange(size)
+    for row in range(len(bounds) - 1):
+        for i in range(bounds[row] + 1, bounds[row + 1]):
+            a, b = root_of(parents, int64(columns[i - 1])), root_of(parents, int64(columns[i]))
+            parents[max(a, b)] = min(a, b)
+    for column in range(size):
+        parents[column] = parents[parents[column]]
+    return parents
 
 
 @kernel

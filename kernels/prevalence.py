@@ -1,9 +1,9 @@
 """Each fold's features, from a sparse matrix with a row for each feature."""
 
-from numpy import float64, int64
+from numpy import empty, float64, int64, uint32, uint64
 
 from oncokit.kernels.intrinsics import Array, across, lane, sqrt, sync, total
-from oncokit.kernels.launch import kernel, team_kernel
+from oncokit.kernels.launch import cpu_function, kernel, team_kernel
 
 
 @kernel
@@ -70,3 +70,25 @@ def standardise(
         if lane() == 0:
             moments[0, fold, slot] = mean
             moments[1, fold, slot] = inverse
+
+
+@cpu_function
+def add_products(
+    bounds: Array, samples: Array, values: Array, features: Array, scales: Array, place: Array,
+    out: Array,
+) -> None:  # fmt: skip
+    """Add to `out` until out + out.T holds the training samples' products over these features.
+
+    The values are scaled, but not centred, so only the samples that hold a feature meet.
+    """
+    at, own = empty(len(place), uint32), empty(len(place))
+    for slot in range(len(features)):
+        held = 0
+        for i in range(bounds[features[slot]], bounds[features[slot] + 1]):
+            at[held], own[held] = place[samples[i]], values[i] * scales[slot]
+            held += place[samples[i]] >= 0
+        for a in range(held):
+            row, value = out[at[a]], own[a]
+            for b in range(uint64(a)):
+                row[at[b]] += value * own[b]
+            row[at[a]] += value * value / 2

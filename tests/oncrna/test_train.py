@@ -38,10 +38,10 @@ def trained():
     return train(*cohort(), device="cpu")
 
 
-@pytest.fixture
-def problem():
-    rng = np.random.default_rng(0)
-    x = rng.random((90, 200)) * (rng.random((90, 200)) < np.geomspace(0.01, 1.5, 200))
+@pytest.fixture(params=[100, 600], ids=["narrow", "wide"])
+def problem(request):
+    rng, shape = np.random.default_rng(0), (90, request.param)
+    x = rng.random(shape) * (rng.random(shape) < np.geomspace(0.01, 1.5, shape[1]))
     x[:, -1] = 0.3
     return x, Design(np.arange(90) % 3 // 2, np.arange(90), Scheme(5), 0).fold(0)
 

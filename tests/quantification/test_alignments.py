@@ -34,6 +34,19 @@ def test_records_are_pysams_across_chunk_ends(data, monkeypatch):
     assert len(names) == len({hashed for _, hashed in names}) == 10_000
 
 
+@pytest.mark.parametrize("held", [50, 1 << 20])
+def test_classes_are_the_same_however_reads_are_shared_out(held, monkeypatch):
+    monkeypatch.setattr(equivalence, "_HELD", held)
+    rng = np.random.default_rng(0)
+    names, hits = np.sort(rng.integers(3000, size=9000)), rng.integers(12, size=9000) << 32
+    cuts = np.searchsorted(names, range(100, 3000, 100))
+    found = equivalence.classes_of(
+        zip(np.split(names, cuts), np.split(hits, cuts), strict=True), np, 2
+    )
+    for name, expected in vars(equivalence.classify(names, hits)).items():
+        np.testing.assert_array_equal(getattr(found, name), expected)
+
+
 def test_edits_are_found_behind_tags_of_every_type(tmp_path):
     tags = "XA:A:N\tXB:B:s,1,2,3\tXC:B:f,1\tXZ:Z:NMC\tXH:H:1A\tXF:f:1.5\tXS:i:-300\tXI:i:70000"
     (tmp_path / "a.sam").write_text(

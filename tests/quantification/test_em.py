@@ -3,8 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from oncokit.assays.quantification.sample import effective_lengths
+from oncokit.kernels.mixture import linked
 from oncokit.sequence.em import fit_mixture
 
 
@@ -25,6 +27,14 @@ def test_the_fit_is_the_optimum(seed):
     assert fit.reads.sum() == pytest.approx(counts.sum())
     assert growth.max() < 1.001
     assert np.abs(growth - 1)[fit.reads > 0].max() < 0.001
+
+
+@given(st.integers(0, 10_000))
+def test_components_are_scipys(seed):
+    links = sparse.csr_array(np.random.default_rng(seed).random((25, 40)) < 0.04) * 1.0
+    labels = connected_components(links.T @ links)[1]
+    firsts = np.unique(labels, return_index=True)[1]
+    assert linked(links.indptr, links.indices, 40).tolist() == firsts[labels].tolist()
 
 
 def test_it_agrees_with_plain_em():

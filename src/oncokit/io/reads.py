@@ -215,11 +215,10 @@ def read_sequences(path: str | Path) -> list[tuple[str, str]]:
     for reads in read_chunks(path):
         bases = decode(reads.codes)
         sequences += [bases[low : high - 1] for low, high in pairwise(reads.offsets.tolist())]
-    lines = text.splitlines()
+    lines = text.decode(errors="replace")
     headers = (
-        [x for x in lines if x[:1] == b">"]
+        re.findall("\n(>.*)", f"\n{lines}")
         if text[:1] == b">"
-        else [x for x in lines if x.strip()][::4]
+        else [line for line in lines.split("\n") if line.strip()][::4]
     )
-    names = [header[1:].decode(errors="replace").strip() for header in headers]
-    return list(zip(names, sequences, strict=False))
+    return list(zip([header[1:].strip() for header in headers], sequences, strict=False))

@@ -11,7 +11,6 @@ from types import ModuleType
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from oncokit.compute.arrays import Array, to_host
 from oncokit.kernels import mixture as kernels
@@ -91,17 +90,22 @@ class _Problem:
         touched[own.indices] = True
         rows, place = np.flatnonzero(touched), np.cumsum(touched, dtype=own.indices.dtype) - 1
         own = sparse.csr_array((own.data, place[own.indices], own.indptr))
-        self.components, labels = _components(own)
+        by_class = own.T.tocsr()
+        roots = kernels.linked(by_class.indptr, by_class.indices, len(free))
+        labels = (np.cumsum(roots == np.arange(len(free))) - 1)[roots]
+        self.components = int(labels.max()) + 1
         held = reads.copy()
         held[free] = 0
         self.held = xp.asarray(weights[rows] @ held if held.any() else np.zeros(len(rows)))
-        self.counts, self.component = xp.asarray(counts[rows]), xp.asarray(labels[: len(free)])
-        self.by_class, self.by_reference = self._placed(own.T.tocsr()), self._placed(own)
-        self.references = self._placed(_members(labels[: len(free)], np.ones(len(free))))
-        self.classes = self._placed(_members(labels[len(free) :], counts[rows]))
+        self.counts, self.component = xp.asarray(counts[rows]), xp.asarray(labels)
+        self.by_class, self.by_reference = self._placed(by_class), self._placed(own)
+        self.references = self._placed(_members(labels, np.ones(len(free))))
+        firsts = by_class.indices[by_class.indptr[:-1]]
+        self.classes = self._placed(_members(labels[firsts], counts[rows]))
 
     def _placed(self, matrix: sparse.csr_array) -> list[Array]:
-        parts = matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), matrix.data
+        columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+        parts = matrix.indptr.astype(np.int64), columns, matrix.data
         return [self.xp.asarray(part) for part in parts]
 
     def _times(self, matrix: list[Array], vector: Array, threads: int = 1) -> Array:
@@ -150,13 +154,6 @@ class _Problem:
         contested = self._times(self.by_class, moving * 1.0, self.threads) * shares**2 / self.counts
         rivals = reads * self._times(self.by_reference, contested, self.threads) > _RIVAL
         return to_host(moving | rivals)
-
-
-def _components(own: sparse.csr_array) -> tuple[int, np.ndarray]:
-    """Of one graph of references and then classes, in which each reference points to its own."""
-    (references, classes), nodes = own.shape, sum(own.shape)
-    links = own.data, own.indices + references, np.pad(own.indptr, (0, classes), "edge")
-    return connected_components(sparse.csr_array(links, (nodes, nodes)))
 
 
 def _members(labels: np.ndarray, values: np.ndarray) -> sparse.csr_array:

@@ -51,8 +51,22 @@ def padded(pieces: Sequence[np.ndarray], xp: ModuleType = np) -> Array:
     return codes
 
 
-def _minimizers(codes: Array, k: int) -> tuple[Array, Array, int]:
-    """Each k-mer's least m-mer hash (0 where there is no k-mer), the packed bases, and spans."""
+def _packed_bases(codes: Array) -> Array:
+    words = namespace(codes).empty(len(codes) // 32, np.uint64)
+    kmers.pack_bases(len(codes) // SPAN, codes.view(np.uint64), words)
+    return words
+
+
+def _packed_flags(flags: Array) -> tuple[Array, Array]:
+    """64 to a word, and then a word of none; and how many are set in the word before each."""
+    xp, items = namespace(flags), len(flags) // 64
+    bits, sizes = xp.zeros(items + 1, np.uint64), xp.zeros(items + 1, np.int64)
+    kmers.pack_edges(items, flags.view(np.uint64), bits, sizes[1:])
+    return bits, sizes
+
+
+def _minimizers(codes: Array, k: int) -> tuple[Array, int]:
+    """Each k-mer's least m-mer hash (0 where there is no k-mer), and how many spans have them."""
     xp, spans, m = namespace(codes), len(codes) // SPAN, min(k, MINIMIZER)
     window = k - m + 1
     stride = min(window, 5)
@@ -60,32 +74,29 @@ def _minimizers(codes: Array, k: int) -> tuple[Array, Array, int]:
     kmers.hash_mmers(spans - 1, codes, m, hashes)
     kmers.window_minima(spans - 2, hashes, 1, stride - 1, minima)
     kmers.window_minima(spans - 3, minima, stride, window - stride, hashes)
-    words = xp.empty(len(codes) // 32, np.uint64)
-    kmers.pack_bases(spans, codes.view(np.uint64), words)
-    return hashes, words, spans - 3
+    return hashes, spans - 3
 
 
 def kmers_at(pieces: Sequence[np.ndarray], k: int, xp: ModuleType = np) -> Array:
     """The k-mer that starts at each of the host's codes, end to end, or NO_KMER."""
-    minima, words, spans = _minimizers(padded(pieces, xp), k)
+    codes = padded(pieces, xp)
+    others, spans = _packed_flags(codes == OTHER)[0].view(np.uint32), len(codes) // SPAN - 3
     out = xp.empty(spans * SPAN, np.uint64)
-    kmers.kmers_from(spans, words, minima, k, out)
+    kmers.kmers_from(spans, _packed_bases(codes), others, k, out)
     return out[_LEAD : _LEAD + sum(map(len, pieces))]
 
 
 def to_records(codes: Array, k: int, partitions: int) -> tuple[Array, Array]:
     """The k-mers of `padded` codes as (records, 2) words, and each record's partition."""
     xp = namespace(codes)
-    minima, words, spans = _minimizers(codes, k)
+    (minima, spans), words = _minimizers(codes, k), _packed_bases(codes)
     flags = xp.empty(spans * SPAN, bool)
     kmers.mark_edges(spans, minima, flags)
-    items = len(flags) // 64
-    edges, sizes = xp.zeros(items + 1, np.uint64), xp.zeros(items + 1, np.int64)
-    kmers.pack_edges(items, flags.view(np.uint64), edges, sizes[1:])
+    edges, sizes = _packed_flags(flags)
     through = xp.cumsum(sizes)
     count = int(through[-1])
     records, homes = xp.empty((count, 2), np.uint64), xp.empty(count, np.uint16)
-    kmers.cut_records(items, words, minima, edges, through, partitions, records, homes)
+    kmers.cut_records(len(edges) - 1, words, minima, edges, through, partitions, records, homes)
     return records, homes
 
 

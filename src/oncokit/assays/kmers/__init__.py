@@ -1,8 +1,9 @@
 """K-mer markers from raw metagenomes, after "MetaMarker: a pipeline for de novo discovery of novel
 metagenomic biomarkers". Names load on first use, so that counting starts quickly."""
 
-import importlib
-from typing import Any
+from functools import partial
+
+from oncokit.extras import on_first_use
 
 _HOMES = {
     "count": "counting",
@@ -14,12 +15,7 @@ _HOMES = {
     "exercise": "simulate",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = partial(on_first_use, __name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -17,6 +17,7 @@ from oncokit.validate.loop import FoldResult, Job, Plan, Procedure
 from oncokit.validate.splits import Design, Fold
 
 SEEN_IN = 0.03  # the share of training samples that an RNA must pass
+_RARE = 0.5  # mean over SD of an RNA in a fifth of samples, below which sparse products are quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,13 @@ class BaggedLogistic(Procedure):
 
         seeds = np.array([fold.seed for fold in folds], np.uint64)
         resampler = Resampler.plan(xp.asarray(self.c * unit), groups, seeds)
-        fits = logistic_solver(self.engine, xt, self.c).fit(resampler.draw(range(self.members)))
+        gram = None
+        if xp is np and self.engine == "batched" and kept.shape[1] > width:
+            each = zip(xt, kept, *moments, places, strict=True)
+            gram = np.stack([_gram(bounds, holders, values, *fold) for fold in each])
+        fits = logistic_solver(self.engine, xt, self.c, gram).fit(
+            resampler.draw(range(self.members))
+        )
         mean = replace(fits, state=fits.state.mean(axis=1, keepdims=True))
         coef = mean.coefficients()[..., 0] * moments[1]
         # With nothing selected, the training prevalence would score a held-out case lowest.
@@ -97,6 +104,22 @@ class BaggedLogistic(Procedure):
             {"selected": own[own >= 0], "coef": weights[own >= 0], "intercept": b, "unconverged": n}
             for own, weights, b, n in zip(kept, coef, intercept, missed, strict=True)
         ]
+
+
+def _gram(
+    bounds: np.ndarray, holders: np.ndarray, values: np.ndarray, xt: np.ndarray, kept: np.ndarray,
+    means: np.ndarray, scales: np.ndarray, place: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    """xt.T @ xt, for one fold. Most RNAs are rare, and theirs come from the sparse values."""
+    rare = (scales > 0) & (means * scales < _RARE)
+    size, common = place.max() + 1, xt[~rare]
+    half = np.zeros((size, size))
+    kernels.add_products(bounds, holders, values, kept[rare], scales[rare], place, half)
+    rows = half.mean(axis=0) + half.mean(axis=1)
+    half -= rows - rows.mean() / 2  # which centres the features
+    gram = common.T @ common
+    gram[:size, :size] += half + half.T
+    return gram
 
 
 def final_task(job: Job, _: None, site: Site) -> Arrays:
