@@ -11,7 +11,7 @@ from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort
 from oncokit.io.model import Model
 from oncokit.io.spelling import counted, listed, near_misses
-from oncokit.io.table import Table
+from oncokit.io.table import Table, compressed
 from oncokit.learn.predictors import probabilities
 from oncokit.report.scoring import Scores
 
@@ -108,15 +108,15 @@ def _placed(
     table: Table, columns: np.ndarray, unlisted: np.ndarray
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """The values in the model's columns, and a mask of what was not measured."""
-    cells = sparse.coo_array(table.values)
-    shape = len(table.samples), len(unlisted)
-    empty = np.isnan(cells.data)
-
-    def gather(data: np.ndarray, keep: np.ndarray) -> sparse.csr_array:
-        return sparse.csr_array((data[keep], (cells.row[keep], columns[cells.col[keep]])), shape)
-
-    everywhere = sparse.csr_array(np.ones((shape[0], 1), bool)) @ sparse.csr_array(unlisted[None])
-    return gather(cells.data, ~empty), gather(empty, empty) + everywhere
+    own, shape = compressed(table.values), (len(table.samples), len(unlisted))
+    values = sparse.csr_array((own.data, columns[own.indices], own.indptr), shape, copy=True)
+    values.sort_indices()
+    empty = np.isnan(values.data)
+    missing = sparse.csr_array(np.ones((shape[0], 1), bool)) @ sparse.csr_array(unlisted[None])
+    if empty.any():
+        missing += sparse.csr_array((empty, values.indices, values.indptr), shape)
+        values.data[empty] = 0
+    return values, missing
 
 
 def _imputed(
@@ -127,6 +127,8 @@ def _imputed(
 
     Outside a composition, which has no `mean_share`, they get their median.
     """
+    if not missing.nnz:
+        return values
     if mean_share is None:
         return sparse.csr_array(values + missing.multiply(typical))
     whole = values.sum(axis=1) / np.maximum(1 - missing @ mean_share, 1e-6)

@@ -1,7 +1,7 @@
 """--transform: what linear models see of the tables, in many folds at once or in new samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any
@@ -45,10 +45,10 @@ class Profiles:
 
     tables: Sequence[Any]
     transform: str = "clr"
-    token: str = field(init=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "token", digest((self.tables, self.transform)))
+    @cached_property
+    def token(self) -> str:
+        return digest((self.tables, self.transform))
 
     @property
     def features(self) -> int:
