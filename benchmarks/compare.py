@@ -5,11 +5,8 @@ import warnings
 from collections import defaultdict
 
 import numpy as np
-from harness import DATA, Timing, best, command, parser, row
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from harness import DATA, Timing, best, command, parser, peer_library, row
 from sklearn.model_selection import GridSearchCV
-from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import oncokit
@@ -19,6 +16,7 @@ from oncokit.assays.microbiome.transforms import Profiles
 from oncokit.compute.resources import Resources
 from oncokit.compute.runner import open_runner
 from oncokit.compute.site import Site
+from oncokit.learn.engines import Library
 from oncokit.learn.forest import TREES
 from oncokit.learn.svm import Grid
 from oncokit.learn.tuning import LASSO_STEPS, RIDGE_STEPS
@@ -28,21 +26,25 @@ from oncokit.validate.splits import Design, Scheme
 SHAPES = {"small": (140, 780), "paper": (550, 480), "large": (2000, 1500)}
 FOLDS = 10
 MODELS = ("ridge", "lasso", "svm", "forest")
+LASSO = {"sklearn": {"l1_ratio": 1, "solver": "liblinear"}, "cuml": {"penalty": "l1"}}
 FIVE_STUDIES = DATA / "tables/crc-5-cohorts"
 
 
-def peer(name, training, labels):
+def peer(name, training, labels, library):
     """One outer fold of the same search: our candidates and inner folds, on a ready matrix."""
     x = np.ascontiguousarray(training.scaled[0, :, : len(labels)].T)
     if name == "forest":
-        return lambda: RandomForestClassifier(TREES).fit(training.training_abundances(0), labels)
+        forest = library.estimator("ensemble.RandomForestClassifier")
+        return lambda: forest(n_estimators=TREES).fit(training.training_abundances(0), labels)
     if name == "svm":
+        machine = library.estimator("svm.SVC")()
         grid = {"C": Grid().c, "gamma": np.array(Grid().gamma) / x.var(axis=0).sum()}
-        search = GridSearchCV(SVC(), grid, scoring="roc_auc", cv=training.splits[0])
+        search = GridSearchCV(machine, grid, scoring="roc_auc", cv=training.splits[0])
     else:
-        model, costs = LogisticRegression(max_iter=1000), RIDGE_STEPS / x.var(axis=0).sum()
+        model = library.estimator("linear_model.LogisticRegression")(max_iter=1000)
+        costs = RIDGE_STEPS / x.var(axis=0).sum()
         if name == "lasso":
-            model.set_params(l1_ratio=1, solver="liblinear")
+            model.set_params(**LASSO[library.engine])
             costs = 1 / (np.abs(x.T @ labels).max() * LASSO_STEPS)
         grid = {"C": costs} if "C" in model.get_params() else {"alpha": 1 / costs}
         search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=training.splits[0])
@@ -72,21 +74,23 @@ def main():
     design = Design(labels, np.arange(samples), Scheme(FOLDS), 0)
     profiles, none = Profiles([cohort.species.to_numpy(float)]), np.empty((samples, 0))
     shape, on_cpu = f"{samples:,} × {features:,}, {FOLDS} folds", options.device == "cpu"
-    totals = np.zeros(2)
+    totals, engine = np.zeros(2), peer_library(options.device)
     with open_runner(Resources(device=options.device, threads=1)) as runner, threadpool_limits(1):
         for name in MODELS:
             job = Job(Candidates(profiles, none, (name,)), design)
             ours = best(lambda job=job: cross_validate(job, runner), 2)
-            if not on_cpu:
+            if not engine:
                 row(f"Tuned {name}, {shape}", ours)
                 continue
             fold = design.fold(0)
             training = Training(job.procedure, [fold], Site("cpu"))
-            theirs = Timing(FOLDS * best(peer(name, training, fold.labels), 1).seconds)
+            one_fold = best(peer(name, training, fold.labels, Library(engine)), 1 if on_cpu else 2)
+            theirs = Timing(FOLDS * one_fold.seconds)
             totals += np.array([ours.seconds, theirs.seconds]) * (name != "forest")
             tool = "RandomForestClassifier" if name == "forest" else "GridSearchCV"
-            job_name = f"{name.capitalize().replace('Svm', 'SVM')}, {shape}, one core"
-            row(job_name, ours, f"scikit-learn {tool}", theirs, extrapolated=True)
+            job_name = f"{name.capitalize().replace('Svm', 'SVM')}, {shape}"
+            where = (", one core", "scikit-learn") if on_cpu else ("", "cuML")
+            row(job_name + where[0], ours, f"{where[1]} {tool}", theirs, extrapolated=True)
     if on_cpu:
         row(
             f"Ridge, lasso and SVM together, {shape}, one core", Timing(totals[0]),

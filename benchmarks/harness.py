@@ -1,6 +1,7 @@
 """What every benchmark shares: its options, its clocks and the rows that it prints."""
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -40,6 +41,13 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     options.add_argument("--size", choices=SIZES, default="paper")
     return options
+
+
+def peer_library(device: str) -> str | None:
+    """Who fits the peer's models: scikit-learn, or on a GPU cuML where it is installed."""
+    if device == "cpu":
+        return "sklearn"
+    return "cuml" if importlib.util.find_spec("cuml") else None
 
 
 def best(work: Callable[[], object], repeats: int = 3) -> Timing:

@@ -1,6 +1,5 @@
-"""The bootstrap signature, beside a loop of scikit-learn fits spread over the same cores."""
+"""The bootstrap signature, beside loops of fits: scikit-learn's on the same cores, and cuML's."""
 
-import inspect
 import sys
 import tempfile
 import time
@@ -9,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, Timing, best, command, parser, row
+from harness import DATA, Timing, best, command, parser, peer_library, row
 from joblib import Parallel, cpu_count, delayed
-from sklearn.linear_model import LogisticRegression
 
 import oncokit
 from oncokit.assays.microbiome.simulate import simulate
+from oncokit.learn.engines import Library
 
 DRAWS = 1000
 OUTCOME = {"label": "diagnosis", "case": "cancer"}
@@ -32,16 +31,17 @@ def prepared(tables: list[pd.DataFrame]) -> np.ndarray:
     return oncokit.VarianceFilter().fit_transform(np.hstack(parts))
 
 
-def seconds_per_fit(x: np.ndarray, y: np.ndarray, seed: int) -> float:
-    """scikit-learn's default solver on bootstrap draws, for a second."""
+def seconds_per_fit(x: np.ndarray, y: np.ndarray, seed: int, engine: str = "sklearn") -> float:
+    """The library's default solver on bootstrap draws, for a second. Its default C is ours."""
     warnings.simplefilter("ignore")
-    rng, fits = np.random.default_rng(seed), 0
-    penalty = "alpha" if "alpha" in inspect.signature(LogisticRegression).parameters else "C"
-    LogisticRegression().fit(x, y)
+    rng, fits, library = np.random.default_rng(seed), 0, Library(engine)
+    regression = library.estimator("linear_model.LogisticRegression")
+    x, y = library.array(x), library.array(y.astype(np.int32))
+    regression().fit(x, y)
     start = time.perf_counter()
     while fits < 3 or time.perf_counter() - start < 1:
-        rows = rng.integers(len(y), size=len(y))
-        LogisticRegression(**{penalty: 1.0}).fit(x[rows], y[rows])
+        rows = library.array(rng.integers(len(y), size=len(y)))
+        regression().fit(x[rows], y[rows])
         fits += 1
     return (time.perf_counter() - start) / fits
 
@@ -67,6 +67,9 @@ def leave_one_out(size: str, device: str, permutations: int) -> None:
     left, sizes, _ = np.linalg.svd(x - x.mean(axis=0), full_matrices=False)
     reduced = peer(left * sizes, y, len(y))
     row("the same", ours, "scikit-learn after SVD", reduced, target=targets[1], extrapolated=True)
+    if peer_library(device) == "cuml":
+        theirs = Timing(len(y) * DRAWS * seconds_per_fit(x[1:], y[1:], 0, "cuml"))
+        row("the same", ours, "cuML", theirs, extrapolated=True)
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{name}.tsv") for name in ("species", "functions", "metadata")]
         for frame, path in zip([*tables, metadata], paths, strict=True):
