@@ -54,6 +54,19 @@ def with_scikit_bio(counts: np.ndarray, cases: np.ndarray) -> None:
     stats.false_discovery_control(stats.mannwhitneyu(clr[cases], clr[~cases]).pvalue)
 
 
+def lefse_steps(counts: np.ndarray, cases: np.ndarray) -> None:
+    """LEfSe's rank test and its 30 discriminants."""
+    from scipy import stats
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    random, values = np.random.default_rng(0), 1e6 * counts / counts.sum(axis=1, keepdims=True)
+    # For two classes this is the Kruskal-Wallis test, which SciPy is slower to make by that name.
+    passed = stats.mannwhitneyu(values[cases], values[~cases], use_continuity=False).pvalue < 0.05
+    values = values[:, passed] + random.normal(0, 0.01, (len(values), passed.sum()))
+    for rows in random.integers(len(values), size=(30, 2 * len(values) // 3)):
+        LinearDiscriminantAnalysis().fit(values[rows], cases[rows])
+
+
 def analysis(samples: int, features: int, device: str) -> None:
     counts, labels = simulated(samples, features)
     stages: dict[str, list[float]] = {}
@@ -62,13 +75,18 @@ def analysis(samples: int, features: int, device: str) -> None:
         stages[stage] = [*stages[stage][:1], time.perf_counter()] if done else [time.perf_counter()]
 
     options = {"metadata": labels, "label": "dx", "case": "CRC", "device": device}
-    ours = best(lambda: oncokit.describe(counts, progress=clock, **options))
+    ours = best(lambda: oncokit.describe(counts, progress=clock, **options), 5)
     print("#", "; ".join(f"{stage} {end - start:.3f} s" for stage, (start, end) in stages.items()))
     job = f"Describe {samples:,} × {features:,}, with LEfSe"
     if device == "gpu":
         return row(job, ours)
-    theirs = best(lambda: with_scikit_bio(counts.to_numpy(), (labels == "CRC").to_numpy()), 2)
-    row(job, ours, "scikit-bio and SciPy, without LEfSe", theirs, target="2×")
+    arrays = counts.to_numpy(), (labels == "CRC").to_numpy()
+    less = best(lambda: with_scikit_bio(*arrays), 5 if samples < 1000 else 1)
+    row(job, ours, "scikit-bio and SciPy, without LEfSe or any check", less, target="2×")
+    with threadpool_limits(1):  # its small decompositions are slower on more
+        added = best(lambda: lefse_steps(*arrays), 2)
+    same = Timing(less.seconds + added.seconds)
+    row("The same", ours, "those, and LEfSe from SciPy and scikit-learn", same, target="2×")
 
 
 def parts(samples: int, device: str) -> None:

@@ -1,13 +1,14 @@
 """Reading and converting tables, beside pandas, Arrow and each format's own library.
 
 oncokit's time includes the checksum, its checks, and joining and sorting the samples; a peer's is
-parsing alone. Each row shows the faster of the peers.
+parsing alone. Each row shows the fastest of the peers; fastexcel is one where it is installed.
 """
 
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +52,6 @@ def simulated(samples: int, features: int, kind: str) -> Table:
 
 
 def write(table: Table, samples_in: str, path: Path) -> None:
-
     if samples_in == "columns":
         table = Table("table", table.features, table.samples, table.values.T)
     tidy_cohort(table, out=path, force=True)
@@ -92,10 +92,23 @@ def other_formats(folder: Path) -> None:
         read = partial(pd.read_csv, sep="\t", index_col=0, usecols=[0, 1])
         return pd.concat(map(read, files.iterdir()), axis=1)
 
-    race("Read a folder of 500 GDC files", partial(load_cohort, files), {"pandas": one_by_one}, 1)
+    def arrow_one_by_one() -> np.ndarray:
+        options = {
+            "parse_options": csv.ParseOptions(delimiter="\t"),
+            "convert_options": csv.ConvertOptions(include_columns=["miRNA_ID", "read_count"]),
+            "read_options": csv.ReadOptions(use_threads=False),
+        }
+        return np.stack([csv.read_csv(path, **options)[1].to_numpy() for path in files.iterdir()])
+
+    peers = {"pandas": one_by_one, "Arrow": arrow_one_by_one}
+    race("Read a folder of 500 GDC files", partial(load_cohort, files), peers, 2)
     frame[:117].to_excel(book := folder / "table.xlsx")
-    peer = partial(pd.read_excel, book, index_col=0, engine="calamine")
-    race("Read Excel, 117 × 1,881", partial(load_cohort, book), {"pandas with calamine": peer}, 2)
+    peers = {"pandas with calamine": partial(pd.read_excel, book, index_col=0, engine="calamine")}
+    if find_spec("fastexcel"):
+        import fastexcel
+
+        peers["fastexcel"] = lambda: fastexcel.read_excel(book).load_sheet(0).to_pandas()
+    race("Read Excel, 117 × 1,881", partial(load_cohort, book), peers, 2)
 
 
 def main() -> None:
@@ -112,7 +125,7 @@ def main() -> None:
                 f"Read {samples:,} × {features:,} {kind}, samples in {samples_in}",
                 partial(load_cohort, path, samples_in=samples_in),
                 text_peers(path),
-                3 if samples * features < 1e7 else 1,
+                5 if samples * features < 1e7 else 1,
             )
         if options.size != "paper":
             return

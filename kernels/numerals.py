@@ -1,9 +1,10 @@
-"""The compiled loop that turns delimited bytes into numbers."""
+"""The compiled loops that turn delimited bytes into numbers."""
 
 from fractions import Fraction
 
 import numpy as np
 from numba import uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import register_jitable
 
 from oncokit.kernels.launch import cpu_function
@@ -14,6 +15,8 @@ _EXACT = [Fraction(10) ** power for power in range(-_REACH, _REACH + 1)]
 TENS = np.array([(float(ten), float(ten - Fraction(float(ten)))) for ten in _EXACT])
 
 _ONE, _TEN, _ZERO = np.uint64(1), np.uint64(10), np.uint64(ord("0"))
+_BYTES = 0x0101010101010101
+_ZEROS, _PAST_NINE, _HIGH = (np.uint64(byte * _BYTES) for byte in (ord("0"), 0x76, 0x80))
 _NEWLINE, _PLUS, _MINUS, _E, _N, _A = b"\n+-eNA"
 
 
@@ -53,10 +56,53 @@ def _scaled(digits: np.uint64, power: np.int64, tens: np.ndarray) -> float:
     return value if value == product + (error - doubt) else np.inf
 
 
+@register_jitable
+def _eight_digits(digits: np.uint64) -> np.uint64:
+    """From a digit in each byte, the first lowest: pairs are joined, then fours, then all."""
+    pairs = (digits * uint64(10 << 8 | 1)) >> uint64(8) & uint64(0x00FF00FF00FF00FF)
+    fours = (pairs * uint64(100 << 16 | 1)) >> uint64(16) & uint64(0x0000FFFF0000FFFF)
+    return (fours * uint64(10_000 << 32 | 1)) >> uint64(32)
+
+
+@cpu_function
+def scan_counts(
+    words: np.ndarray,
+    marks: np.ndarray,
+    begins: np.ndarray,
+    ends: np.ndarray,
+    out: np.ndarray,
+    failed: np.ndarray,
+) -> None:
+    """Fill each row of `out` whose cells are all empty or up to eight digits; mark the others.
+
+    No branch depends on a cell's length, which makes this three times as quick as `scan`.
+    words: the eight bytes from each position. marks: a bit for each byte, set at separators.
+    """
+    for row in range(len(begins)):
+        begin, stop, line = uint64(begins[row]), uint64(ends[row]), out[row]
+        word, failed[row] = begin >> uint64(6), begin < 8
+        bits = marks[word] >> (begin & uint64(63)) << (begin & uint64(63))
+        for slot in range(0 if failed[row] else len(line)):
+            while not bits and word < stop >> uint64(6):
+                word += _ONE
+                bits = marks[word]
+            end = min((word << uint64(6)) + trailing_zeros(bits), stop)
+            bits &= bits - _ONE
+            length = end - begin
+            unused = (uint64(64) - uint64(8) * length) & uint64(63)
+            digits = (words[end - uint64(8)] ^ _ZEROS) >> unused << unused if length else uint64(0)
+            if (digits + _PAST_NINE | digits) & _HIGH or length > 8:
+                failed[row] = True
+                break
+            line[slot] = np.int64(_eight_digits(digits)) if length else np.nan
+            begin = end + _ONE
+
+
 @cpu_function
 def scan(
     data: np.ndarray,
     starts: np.ndarray,
+    rows: np.ndarray,
     separator: int,
     mark: int,
     wanted: np.ndarray,
@@ -64,13 +110,13 @@ def scan(
     out: np.ndarray,
     odd: np.ndarray,
 ) -> int:
-    """Fill `out`, (lines, wanted columns), from the lines that begin at `starts`.
+    """Fill those `rows` of `out`, (lines, wanted columns), from the lines that begin at `starts`.
 
     Each line must hold `len(wanted)` cells or more and end in a newline. A cell that is no plain
     number becomes infinity, and its text and a newline go to `odd`, whose length is returned.
     """
     used = 0
-    for row in range(len(starts)):
+    for row in rows:
         at, slot, line = uint64(starts[row]), uint64(0), out[row]
         for keep in wanted:
             begin = at

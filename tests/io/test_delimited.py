@@ -160,6 +160,22 @@ def test_every_parser_agrees_with_python(numbers):
     np.testing.assert_array_equal(cells.parse_texts(texts), expected)
 
 
+def test_counts_of_every_length_beside_other_cells(monkeypatch):
+    monkeypatch.setattr(delimited, "COMPILED_FROM_CELLS", 0)
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        height, width = random.integers(1, 6), random.integers(1, 40)
+        texts = random.integers(10**9, size=(height, width)) // 10 ** random.integers(1, 10, width)
+        texts = texts.astype(str).astype(object)
+        for odd in ("", "", "123456789", "-4", "1e3", "NA", "1:", "é")[: random.integers(9)]:
+            texts[random.integers(height), random.integers(width)] = odd
+        text = "\n".join("\t".join(["n" * random.integers(1, 70), *row]) for row in texts)
+        sheet = delimited.read_delimited(text, "t", "\t", names=["id"] * (width + 1))
+        wanted = random.integers(1, width + 1)
+        expected = cells.parse_texts(texts[-len(sheet) :, :wanted].ravel().tolist())
+        np.testing.assert_array_equal(sheet.numbers(range(1, wanted + 1)).values.ravel(), expected)
+
+
 @pytest.mark.parametrize("samples_in", ["rows", "columns"])
 @pytest.mark.parametrize("density", [0.05, 0.6])
 def test_blocks_and_sparse_storage(write, monkeypatch, samples_in, density):

@@ -106,7 +106,7 @@ def test_lefse_effect_is_that_of_fishers_discriminant(features):
     random = np.random.default_rng(0)
     labels = np.arange(30) % 2
     values = random.lognormal(5 + 0.5 * labels[:, None], 1, (30, features))
-    times = lefse.draw(labels, 0, 0)
+    times = lefse.draws(labels, 0)[0]
     x, y = (np.repeat(each, times.astype(int), axis=0) for each in (values, labels))
     means = np.stack([x[y == k].mean(axis=0) for k in (0, 1)])
     spread, difference = (x - means[y]).std(axis=0), means[1] - means[0]

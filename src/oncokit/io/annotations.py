@@ -57,7 +57,7 @@ def merge_annotations(
     merged: dict[str, list[str | None]] = {}
     origin: dict[str, str] = {}
     notes = []
-    for source, frame in frames:
+    for source, frame in (each for each in frames if each[1].shape[1]):
         aligned = frame.reindex(samples).to_numpy(dtype=object, na_value=None)
         for name, cells in zip(frame.columns, aligned.T.tolist(), strict=True):
             earlier = merged.setdefault(name, cells)

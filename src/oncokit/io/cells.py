@@ -42,10 +42,16 @@ def parse_texts(cells: Sequence[str]) -> np.ndarray:
     return values
 
 
-def assemble(fill: Callable[[np.ndarray, np.ndarray], bool], shape: tuple[int, int]) -> Numbers:
+def assemble(
+    fill: Callable[[np.ndarray, np.ndarray], bool],
+    shape: tuple[int, int],
+    *,
+    by_column: bool = False,
+) -> Numbers:
     """Gather blocks of rows, in threads: sparse where the whole is large and mostly zero.
 
     `fill(rows, out)` writes those rows into `out`, and says whether any cell may be infinite.
+    by_column: lay a dense result out so that its transpose needs no copy.
     """
     height, width = shape
     whole = None
@@ -53,14 +59,17 @@ def assemble(fill: Callable[[np.ndarray, np.ndarray], bool], shape: tuple[int, i
         rows = np.linspace(0, height - 1, max(_PROBED_ROWS, BLOCK_CELLS // width)).astype(int)
         fill(rows := np.unique(rows), probe := np.empty((len(rows), width)))
     if height * width < SPARSE_FROM_CELLS or not _mostly_zero(probe):
-        whole = np.empty(shape)
+        whole = np.empty(shape, order="F" if by_column else "C")
     step = max(1, BLOCK_CELLS // max(1, width))
 
     def block(start: int) -> tuple[Matrix, np.ndarray]:
         rows = np.arange(start, min(start + step, height))
-        out = np.empty((len(rows), width)) if whole is None else whole[start : start + step]
-        text = np.argwhere(np.isinf(out) if fill(rows, out) else np.zeros((0, 0)))
-        return compressed(out) if whole is None else out, text + np.array([start, 0])
+        place = None if whole is None else whole[start : start + step]
+        out = place if place is not None and not by_column else np.empty((len(rows), width))
+        text = np.argwhere(np.isinf(out)) if fill(rows, out) else np.empty((0, 2), np.intp)
+        if place is not None and by_column:
+            place[:] = out
+        return compressed(out) if place is None else place, text + np.array([start, 0])
 
     starts = range(0, height, step)
     blocks = spread(block, starts, _threads()) if len(starts) > 1 else [block(0)]

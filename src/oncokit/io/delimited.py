@@ -66,17 +66,23 @@ class DelimitedSheet:
 
         def compiled(rows: np.ndarray, out: np.ndarray) -> bool:
             data, starts = np.frombuffer(lines.data, np.uint8), lines.starts[rows]
-            odd = np.empty((lines.ends[rows] - starts + 1).sum(), np.uint8)
-            used = scan(data, starts, ord(lines.separator), ord(mark), wanted, TENS, out, odd)
+            ends, left = lines.ends[rows], np.ones(len(rows), bool)
+            if indices[-1] == len(indices) and indices[0] and len(data) > 8:  # next to the names
+                words = np.ndarray(len(data) - 7, np.uint64, lines.data, strides=(1,))
+                scan_counts(words, lines.marks, lines.first_ends[rows] + 1, ends, out, left)
+            if not len(rows := np.flatnonzero(left)):
+                return False
+            odd = np.empty((ends - starts + 1).sum(), np.uint8)
+            used = scan(data, starts, rows, ord(lines.separator), ord(mark), wanted, TENS, out, odd)
             if used:
                 out[np.isinf(out)] = general(odd[: used - 1].tobytes().decode().split("\n"))
             return used > 0
 
         if shape[0] * len(self.header) < COMPILED_FROM_CELLS and "numba" not in sys.modules:
             return assemble(plain, shape)
-        from oncokit.kernels.numerals import TENS, scan
+        from oncokit.kernels.numerals import TENS, scan, scan_counts
 
-        return assemble(compiled, shape)
+        return assemble(compiled, shape, by_column=self.samples_in == "columns")
 
 
 def read_delimited(

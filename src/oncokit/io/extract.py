@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import annotation_frame, check_ids
 from oncokit.io.dataset import Dataset, table_of
+from oncokit.io.delimited import DelimitedSheet
 from oncokit.io.layout import Hints, Layout, are_row_numbers, count_feature_names
 from oncokit.io.lineages import RANKS, is_no_feature, is_summary
 from oncokit.io.sheet import FrameSheet, Sheet
@@ -228,7 +229,7 @@ def _orient(
     sheet: Sheet, name: str, layout: Layout, hints: Hints, metadata_ids: Collection[str]
 ) -> tuple[_Cells, list[str]]:
     notes = []
-    down = dict(enumerate(sheet.columns([layout.names])[0]))
+    down = dict(enumerate(names := sheet.columns([layout.names])[0]))
     across = {j: title for j, title in enumerate(sheet.header) if j != layout.names}
     if across.get(0) in ("", "#", "Unnamed: 0"):  # row numbers
         del across[0]
@@ -236,15 +237,14 @@ def _orient(
         kept = across[j] in hints.known or across[j] in hints.named or across[j] in metadata_ids
         if not kept and _counts_rows(sheet, j):
             notes.append(f"left out the row numbers in '{across.pop(j)}'.")
-    for j, title in across.items():
-        if not title:
-            raise DataError(f"{sheet.source}: column {j + 1} has no name. Name it, or remove it.")
-    for i, title in down.items():
-        if not title:
-            raise DataError(
-                f"{sheet.source}: row {i + 1} below the header ({listed(sheet.row(i)[:4])}) has no "
-                "name. Name it, or remove it."
-            )
+    if not all(across.values()):
+        j = next(j for j, title in across.items() if not title)
+        raise DataError(f"{sheet.source}: column {j + 1} has no name. Name it, or remove it.")
+    if "" in names:
+        raise DataError(
+            f"{sheet.source}: row {(i := names.index('')) + 1} below the header "
+            f"({listed(sheet.row(i)[:4])}) has no name. Name it, or remove it."
+        )
     in_rows = layout.samples_in == "rows"
     samples, variables = (down, across) if in_rows else (across, down)
     not_samples = {k for k, title in samples.items() if is_summary(title)}
@@ -262,6 +262,8 @@ def _orient(
     check_ids(ids, sheet.source)
     if in_rows and sheet.header[layout.names] in hints.named:
         variables[layout.names] = sheet.header[layout.names]
+    if isinstance(sheet, DelimitedSheet):
+        sheet = replace(sheet, samples_in=layout.samples_in)
     return _Cells(sheet, in_rows, ids, sample_at, variables), notes
 
 

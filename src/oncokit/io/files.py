@@ -50,8 +50,8 @@ def table_name(source: Source) -> str:
 
 def split_part(source: Source) -> tuple[Source, str | None]:
     """`book.xlsx#Counts` gives the file, and the sheet or layer that is wanted from it."""
-    if not isinstance(source, Upload) and not Path(source).expanduser().exists():
-        text = os.fspath(source)
+    text = "" if isinstance(source, Upload) else os.fspath(source)
+    if "#" in text and not Path(text).expanduser().exists():
         for mark in re.finditer("#", text):
             if Path(text[: mark.start()]).expanduser().is_file():
                 return text[: mark.start()], text[mark.end() :]

@@ -75,7 +75,8 @@ def merge_folder(folder: Path, files: Sequence[Dataset], others: Sequence[Path])
         )
     merged = merge_samples(single, str(folder))
     notes = list(merged.notes)
-    if skipped := [*others, *(Path(item.source) for item in files if item not in single)]:
+    used = set(single)
+    if skipped := [*others, *(Path(item.source) for item in files if item not in used)]:
         names = listed(path.relative_to(folder) for path in skipped)
         notes.append(f"passed over {counted(len(skipped), 'other file')}: {names}.")
     places = [Path(item.source).relative_to(folder).parts[:-1] for item in single]

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 import numpy as np
@@ -18,6 +18,7 @@ _SEPARATORS = "\t;,| "
 # Stands in for the separator once quotes are gone, since cells may then hold the original.
 _UNIT = "\x1f"
 _PROBED_LINES = 40
+_REMEMBERED = 1 << 21  # bytes of names
 _NEWLINE = ord("\n")
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
 _GUARDED = re.compile(r"'+(?:[=@\t\r]|[+-].)")
@@ -89,13 +90,20 @@ class Lines:
         edges = np.cumsum(lengths)
         joined = data[np.repeat(ends + 1 - edges, lengths) + np.arange(lengths.sum())]
         joined[edges - 1] = _NEWLINE
-        text = joined.tobytes().decode()
-        cells = text.split("\n")[:-1]
-        return (
-            tidy(cells)
-            if " " in text or "'" in text or "\t" in text or not text.isascii()
-            else cells
-        )
+        read = _names if len(joined) > _REMEMBERED else _last_names
+        return list(read(joined.tobytes()))
+
+
+def _names(joined: bytes) -> list[str]:
+    text = joined.decode()
+    cells = text.split("\n")[:-1]
+    return (
+        tidy(cells) if " " in text or "'" in text or "\t" in text or not text.isascii() else cells
+    )
+
+
+# A folder's files list the same names. Shared, they are hashed once and compare at once.
+_last_names = lru_cache(1)(_names)
 
 
 def tidy(cells: Sequence[str]) -> list[str]:

@@ -27,12 +27,14 @@ def find_table(lines: Lines, width: int) -> tuple[int, Lines, list[str]]:
     first = _first_header(lines, cells, width)
     header = _true_header(lines, cells, first, width)
     end = _footer(lines, header, width)
-    rows = np.arange(header + 1, end)
-    rows = rows[_are_rows(lines.take(rows), lines[header], width)]
+    rows = lines.take(slice(header + 1, end))
+    keep = _are_rows(rows, lines[header], width)
     # As in LEfSe's input, each sample's class may stand above its id.
     above = [i for i in range(first, header) if _annotates(lines, cells, i, header)]
+    if above or not keep.all():
+        rows = lines.take(np.append(np.array(above, np.intp), np.flatnonzero(keep) + header + 1))
     footer = [" ".join(filter(None, cells(index))) for index in range(end, len(lines))]
-    return header, lines.take(np.append(above, rows) if above else rows), footer
+    return header, rows, footer
 
 
 def _has_numbers(row: Sequence[str]) -> bool:

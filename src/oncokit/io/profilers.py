@@ -109,7 +109,7 @@ def _gdc(data: bytes, source: str) -> Dataset:
 def _whole(found: Dataset) -> Dataset:
     """Reads are whole, so a fraction is a count that a spreadsheet wrote as 36.075."""
     values = found.table.dense()
-    if len(fractions := values[values % 1 > 0]):
+    if len(fractions := values[values > np.floor(values)]):
         raise DataError(
             f"{found.source}: the read count {fractions[0]:g} is not whole. Save the file without "
             "thousands separators."

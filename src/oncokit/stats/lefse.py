@@ -26,14 +26,15 @@ def jittered(values: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
     return values
 
 
-def draw(labels: np.ndarray, seed: int, index: int) -> np.ndarray:
-    """How often each sample is drawn: two thirds of each class, with replacement."""
-    generator, times = np.random.default_rng([seed, index]), np.zeros(len(labels))
+def draws(labels: np.ndarray, seed: int) -> np.ndarray:
+    """How often each sample is drawn, (draws, samples): two thirds of a class, with replacement."""
+    generator, times = np.random.default_rng([seed, 0]), np.zeros((DRAWS, len(labels)))
     for label in (0, 1):
         own = np.flatnonzero(labels == label)
-        picks = generator.choice(own, max(int(_DRAWN_SHARE * len(own)), 2))
-        picks[:2] = generator.choice(own, 2, replace=False)  # so that the class has a variance
-        np.add.at(times, picks, 1)
+        picks = generator.integers(len(own), size=(DRAWS, max(int(_DRAWN_SHARE * len(own)), 2)))
+        # The first two differ, so that the class has a variance.
+        picks[:, 1] = (picks[:, 0] + generator.integers(1, len(own), DRAWS)) % len(own)
+        np.add.at(times, (np.arange(DRAWS)[:, None], own[picks]), 1)
     return times
 
 

@@ -12,7 +12,7 @@ from oncokit.compute.threads import spread
 from oncokit.kernels.distances import BLOCK, shared_abundance
 
 _TILE_FEATURES = 2048  # one block of them stays in a CPU's cache
-_DEVICE_TILE = 1 << 26  # values
+_HOST_TILE, _DEVICE_TILE = 1 << 20, 1 << 26  # values
 _SHUFFLES = 250  # permutations at once
 _STRIP = 128  # samples
 _SMALL = 100  # samples, up to which all eigenvalues are quicker found than two
@@ -23,7 +23,7 @@ def bray_curtis(shares: Any, xp: ModuleType = np, threads: int = 1) -> Array:
     samples, features = shares.shape
     count = -(-samples // BLOCK)
     shared = xp.zeros((samples, count, BLOCK))
-    width = _TILE_FEATURES if xp is np else max(_DEVICE_TILE // samples, 1)
+    width = max(_TILE_FEATURES, (_HOST_TILE if xp is np else _DEVICE_TILE) // samples)
     columns = shares.tocsc() if features > width else None
     for low in range(0, features, width):
         tile = shares if columns is None else columns[:, low : low + width].tocsr()

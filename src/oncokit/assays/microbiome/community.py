@@ -89,8 +89,10 @@ def diversity(shares: sparse.csr_array) -> dict[str, np.ndarray]:
 def ordinate(community: Community, _: None, site: Site) -> Arrays:
     """Principal coordinates of the samples, and PERMANOVA of the units."""
     contrast, tiles = community.contrast, community.tiles(site.device)
+    samples = len(contrast.units)
+    threads = site.threads if samples * community.profiles.features > _THREADS_PAY_FROM else 1
     if community.distance == "bray-curtis":
-        squares = ordination.bray_curtis(community.shares, site.xp, site.threads) ** 2
+        squares = ordination.bray_curtis(community.shares, site.xp, threads) ** 2
     elif community.distance == "jaccard":
         squares = ordination.jaccard(community.abundances(tile, site) for tile in tiles) ** 2
     else:
@@ -99,7 +101,7 @@ def ordinate(community: Community, _: None, site: Site) -> Arrays:
     points, shown = ordination.principal_coordinates(products)
     test = ordination.permanova(
         contrast.averaged(contrast.averaged(products).T).T, contrast.labels, contrast.blocks,
-        community.permutations, community.seed, site.threads,
+        community.permutations, community.seed, site.threads if samples > 100 else 1,
     )  # fmt: skip
     statistics = np.array([np.nan if test.f is None else test.f, test.r2, test.p])
     return {"points": points, "shown": shown, "permanova": statistics}
@@ -149,7 +151,7 @@ def _medians(values: Array) -> Array:
 class _Discriminant:
     values: np.ndarray  # (units, features)
     labels: np.ndarray
-    seed: int
+    times: np.ndarray  # (draws, units)
 
 
 def lda_scores(community: Community, features: np.ndarray, runner: Runner) -> np.ndarray:
@@ -163,14 +165,14 @@ def lda_scores(community: Community, features: np.ndarray, runner: Runner) -> np
         values = np.ascontiguousarray(contrast.centred(values.T).T)
     step = _DRAWS_AT_ONCE if values.size > _THREADS_PAY_FROM else lefse.DRAWS
     tasks = [range(low, low + step) for low in range(0, lefse.DRAWS, step)]
-    shared = _Discriminant(values, contrast.labels, seed)
+    shared = _Discriminant(values, contrast.labels, lefse.draws(contrast.labels, seed))
     parts = runner.map("LEfSe", _effects, shared, tasks, needs=4 * values.nbytes)
     return lefse.score(np.concatenate([part["effects"] for part in parts]))
 
 
 def _effects(shared: _Discriminant, draws: range, site: Site) -> Arrays:
     values, labels = site.xp.asarray(shared.values), shared.labels
-    times = (lefse.draw(labels, shared.seed, index) for index in draws)
+    times = shared.times[draws.start : draws.stop]
     return {"effects": np.stack([lefse.effect(values, labels, each) for each in times])}
 
 

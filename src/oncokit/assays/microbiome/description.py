@@ -112,7 +112,8 @@ def describe(
     }  # fmt: skip
     inputs = {**cohort.inputs, **({str(brite): checksum} if brite else {})}
     names = repr([cohort.samples, classes, *(table.features for table in cohort.tables)])
-    data = communities, names, checksum, categories, dict(cohort.lineages)
+    tokens = [each.profiles.token for each in communities]
+    data = tokens, contrast, names, checksum, categories, dict(cohort.lineages)
     with start_run(
         "describe", settings, inputs, data, resources=resources, out=out, force=force
     ) as run:
