@@ -130,6 +130,13 @@ def test_reads_score_as_their_profile_does_alone_or_together(trained, profile, l
         oncokit.predict(trained, [later.parent / "v43.fq.gz", profile.path / "profile.tsv"])
 
 
+def test_a_sample_with_no_marker_is_pointed_out(trained, tmp_path):
+    rng = np.random.default_rng(0)
+    (tmp_path / "soil.fq").write_bytes(fastq(rng.integers(4, size=(50, 100), dtype="u1"), rng))
+    warnings = oncokit.predict(trained, tmp_path / "soil.fq").warnings
+    assert any("None of the model's markers was found in 'soil'" in text for text in warnings)
+
+
 def test_mates_given_as_files_are_one_sample(trained, community, tmp_path):
     rng = np.random.default_rng(0)
     reads = community.reads(np.ones(3, bool), rng)[:200]

@@ -27,7 +27,7 @@ def write_sheet(tmp_path):
         for row, (sample, inserts) in enumerate(samples.items()):
             reads = [(insert + adapter)[:length] for insert in inserts]
             text = "".join(f"@r{i}\n{r}\n+\n{'I' * len(r)}\n" for i, r in enumerate(reads))
-            (tmp_path / f"{sample}.fq.gz").write_bytes(gzip.compress(text.encode(), 1))
+            (tmp_path / f"{sample}.fq.gz").write_bytes(gzip.compress(text.encode(), 1, mtime=0))
             lines.append(
                 "\t".join([sample, f"{sample}.fq.gz", *(c[row] for c in columns.values())])
             )

@@ -218,3 +218,32 @@ def test_no_signal_averages_chance():
     results = [train(*cohort(effect=0, cohort=index)).metrics for index in range(60)]
     assert np.mean([metrics["auc"].value for metrics in results]) == pytest.approx(0.5, abs=0.035)
     assert np.mean([metrics["sensitivity"].value for metrics in results]) < 0.09
+
+
+def test_samples_that_chose_the_library_never_validate(write_sheet, rnas, tmp_path):
+    """No serum differs, but the library keeps only RNAs that the first controls happen to lack."""
+    rng = np.random.default_rng(0)
+
+    def sera(name, count):
+        return {f"{name}{i}": [rnas[0], *rng.choice(rnas[1:], 7 + i % 2)] for i in range(count)}
+
+    tissues = {f"t{i}": rnas[: 1 + 59 * (i < 6)] + rnas[:1] * i for i in range(12)}
+    first, cases, later = sera("a", 15), sera("b", 15), sera("c", 15)
+    oncokit.oncrna.library(
+        write_sheet("t.tsv", tissues, type=["tumour"] * 6 + ["normal"] * 6), label="type",
+        case="tumour", controls=write_sheet("a.tsv", first), out=tmp_path / "library",
+    )  # fmt: skip
+    diagnosis = ["control"] * 15 + ["cancer"] * 15 + ["control"] * 15
+    sheet = write_sheet(
+        "s.tsv", first | cases | later, diagnosis=diagnosis, set=["a"] * 30 + ["c"] * 15
+    )
+    counts = oncokit.oncrna.profile(tmp_path / "library/library.fasta", sheet)
+    options = {"label": "diagnosis", "case": "cancer", "members": 2}
+    with pytest.raises(
+        oncokit.DataError, match="15 samples that took part in choosing the library"
+    ):
+        oncokit.oncrna.train(counts, where={"set": "a"}, **options)
+    model = oncokit.oncrna.train(counts, **options)
+    assert set(model.predictions["sample"]) == {*cases, *later}
+    for inputs in (sheet, counts):
+        assert oncokit.predict(model, inputs).predictions["in_training"].all()

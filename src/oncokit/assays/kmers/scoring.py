@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oncokit.assays.kmers import budget, provenance
+from oncokit.assays.kmers.abundance import log_abundance
 from oncokit.assays.kmers.profiling import measure
 from oncokit.assays.kmers.provenance import Provenance
 from oncokit.assays.kmers.samples import COLUMNS
@@ -70,7 +71,14 @@ def predict(
     by_reads = checksums and any("sequences" in own for own in listing)
     prints = provenance.fingerprints(model.arrays, checksums or ()) if by_reads else value_prints(x)
     probabilities = predict_forest(model.arrays, x)
-    scores = Scores(probabilities, prints, x.shape[1], inputs=x, depth=profiles.reads)
+    warnings = []
+    absent = (x == log_abundance(np.zeros(1))).all(axis=1)
+    if bare := [name for name, none in zip(profiles.cohort.samples, absent, strict=True) if none]:
+        warnings.append(
+            f"None of the model's markers was found in {listed(bare)}. Check the depth and the "
+            "kind of sample before trusting such a call."
+        )
+    scores = Scores(probabilities, prints, x.shape[1], warnings, inputs=x, depth=profiles.reads)
     return report_scores(model, profiles.cohort, scores, labels, {"where": where}, out, force)
 
 

@@ -39,7 +39,7 @@ def discovery_methods(criteria: Criteria, adjust: str | None) -> str:
         "of the enriched class that held them were assembled into long markers, which ended where "
         f"k-mers no longer differed at p ≤ {NOMINAL:g}. Adapters and repetitive ends were cut off. "
         f"Markers were kept if they had {criteria.min_length:,} bases or more, a third of their "
-        "k-mers were significant, and they lay within no longer marker. They were ranked by the "
+        "k-mers were significant, and no longer marker held them. They were ranked by the "
         "same test of their abundance, the capped mean count of their k-mers per billion."
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from oncokit.assays.oncrna.rnas import CHOSE
 from oncokit.errors import DataError, UsageError
 from oncokit.io.cohort import Cohort, load_cohort
 from oncokit.io.files import Upload
@@ -71,6 +72,12 @@ def kits_of(cohort: Cohort) -> list[str]:
     """The kits that `profile` found in the samples."""
     names = cohort.annotations["adapter"].dropna() if "adapter" in cohort.annotations else ()
     return sorted({str(name) for name in names})
+
+
+def chose_library(cohort: Cohort) -> np.ndarray:
+    """The samples that `profile` found among those that its library came from."""
+    cells = cohort.annotations.get(CHOSE, [None] * len(cohort.samples))
+    return np.array([str(cell) == "yes" for cell in cells])
 
 
 def measured(values: Matrix) -> sparse.csr_array:

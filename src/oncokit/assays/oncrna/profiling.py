@@ -13,6 +13,7 @@ from scipy import sparse
 from oncokit.assays.oncrna import summary
 from oncokit.assays.oncrna.loci import count_loci
 from oncokit.assays.oncrna.rnas import (
+    CHOSE,
     LOCUS,
     SEQUENCE,
     Library,
@@ -109,6 +110,8 @@ def count(library: Library, cohort: Cohort, trimming: Trimming, runner: Runner) 
         "library_reads": [int(np.nansum(sample["counts"])) for sample in found],
         "detected_rnas": [np.count_nonzero(sample["counts"] > 0) for sample in found],
     }
+    if any(chose := [checksum in library.chosen_with for _, checksum in tasks]):
+        quality[CHOSE] = np.where(chose, "yes", "no")
     frame = pd.DataFrame(quality)
     if len(empty := frame["sample"][frame["depth"] == 0]):
         raise DataError(
@@ -149,7 +152,7 @@ def profile(
     cohort = with_checksums(cohort, "reads")
     settings = vars(trimming) | {"where": where}
     annotations = cohort.annotations.drop(columns="reads")
-    text = "\n".join([*rnas.names, *rnas.targets, annotations.to_csv()])
+    text = "\n".join([*rnas.names, *rnas.targets, *rnas.chosen_with, annotations.to_csv()])
     data = np.frombuffer(text.encode(), np.uint8), [sha for _, sha in files_of(cohort)]
     with start_run(
         "oncrna profile", settings, inputs | dict(cohort.inputs), data,
@@ -158,6 +161,7 @@ def profile(
         found = count(rnas, cohort, trimming, run.runner)
         var = pd.DataFrame({rnas.kind: rnas.targets}, index=rnas.names)
         uns = {name: str(value) for name, value in vars(trimming).items() if value is not None}
+        uns["chosen_with"] = " ".join(rnas.chosen_with)
         lengths = pd.DataFrame(found.lengths).rename(columns=str)
         return run.finish(
             title="Orphan small RNA profiles",
@@ -177,4 +181,4 @@ def _built(result: Result) -> Library:
     if frame is None or frame.empty:
         raise DataError("This result holds no library. Its report says why.")
     kind = SEQUENCE if "library.fasta" in result.attachments else LOCUS
-    return Library(kind, list(frame["rna"]), list(frame["rna"]))
+    return Library(kind, list(frame["rna"]), list(frame["rna"]), [*result.run.inputs.values()])

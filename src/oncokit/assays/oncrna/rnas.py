@@ -1,5 +1,6 @@
 """A library of RNAs: sequences, or loci on a strand of a genome."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,16 +16,21 @@ from oncokit.io.spelling import counted, listed, repeated
 from oncokit.sequence.trimming import SHORTEST
 
 SEQUENCE, LOCUS = "sequence", "locus"
+CHOSE = "chose_library"  # the annotation of samples whose files the library came from
 MOST_RNAS = 20_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """`targets` are distinct sequences, or loci as `chr1:100-122:+` with BED's coordinates."""
+    """`targets` are distinct sequences, or loci as `chr1:100-122:+` with BED's coordinates.
+
+    `chosen_with` are the checksums of the files that the RNAs were chosen from, where known.
+    """
 
     kind: str
     names: Sequence[str]
     targets: Sequence[str]
+    chosen_with: Sequence[str] = ()
 
     def file(self) -> dict[str, bytes]:
         if self.kind == SEQUENCE:
@@ -53,6 +59,15 @@ def library_file(path: Path) -> Path:
     if path.is_dir() and not (found := next((file for file in inside if file.exists()), None)):
         raise DataError(f"{path} holds no library.fasta or library.bed. See its report for why.")
     return found if path.is_dir() and found else path
+
+
+def _inputs_beside(path: Path) -> list[str]:
+    """The checksums of the inputs of the `library` run whose folder holds this file."""
+    try:
+        record = json.loads(path.with_name("results.json").read_bytes())
+        return list(record["inputs"].values()) if record["command"] == "oncrna library" else []
+    except (OSError, ValueError, LookupError, TypeError):
+        return []
 
 
 def read_library(path: Path) -> tuple[Library, list[str]]:
@@ -91,4 +106,8 @@ def read_library(path: Path) -> tuple[Library, list[str]]:
         )
     if twice := repeated(names := list(first.values())):
         raise DataError(f"{path} gives the name {listed(twice, 3)} to several RNAs. Rename them.")
-    return Library(kind, names, list(first)), notes
+    if not (chosen_with := _inputs_beside(path)):
+        notes.append(
+            f"Nothing records which samples {path.name} came from: keep those out yourself."
+        )
+    return Library(kind, names, list(first), chosen_with), notes

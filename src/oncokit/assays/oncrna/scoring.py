@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.assays.oncrna import summary
-from oncokit.assays.oncrna.expression import as_source, depths, kits_of, load_counts
+from oncokit.assays.oncrna.expression import as_source, chose_library, depths, kits_of, load_counts
 from oncokit.assays.oncrna.profiling import count, kind_of
 from oncokit.assays.oncrna.rnas import Library
 from oncokit.compute.resources import Resources
@@ -71,7 +71,9 @@ def predict(
                 "This model was trained on a table that does not give its RNAs' sequences, so it "
                 "cannot count reads. Give a table counted in the same way."
             )
-        library = Library(details["kind"], details["rnas"], details["targets"])
+        library = Library(
+            details["kind"], details["rnas"], details["targets"], details.get("chosen_with", ())
+        )
         trimming = Trimming(adapter or details["adapter"], details["umi"] if umi is None else umi)
         kind_of(cohort, library.kind)
         cohort = with_checksums(cohort, "reads")
@@ -163,4 +165,7 @@ def score(model: Model, cohort: Cohort, reads: np.ndarray, absent: str | None) -
         warnings.append("This model holds no RNA, so it gives every sample 0.5.")
     x = np.where(gaps, arrays["mean"], np.log1p(counts * (1e6 / reads)[:, None]))
     found = int((~lacking).sum())
-    return Scores(probabilities(model, x), fingerprint(x), found, warnings, notes, x, reads)
+    return Scores(
+        probabilities(model, x), fingerprint(x), found, warnings, notes, x, reads,
+        known=chose_library(cohort),
+    )  # fmt: skip

@@ -11,13 +11,20 @@ import pandas as pd
 from scipy import sparse
 
 from oncokit.assays.oncrna import summary
-from oncokit.assays.oncrna.expression import as_source, depths, kits_of, load_counts, per_million
+from oncokit.assays.oncrna.expression import (
+    as_source,
+    chose_library,
+    depths,
+    kits_of,
+    load_counts,
+    per_million,
+)
 from oncokit.assays.oncrna.procedure import SEEN_IN, BaggedLogistic, final_task
 from oncokit.assays.oncrna.rnas import LOCUS, SEQUENCE
 from oncokit.compute.resources import ComputeOptions, Resources
 from oncokit.errors import DataError, UsageError
 from oncokit.io.annotations import as_values
-from oncokit.io.cohort import MetadataInputs, TableInput
+from oncokit.io.cohort import Cohort, MetadataInputs, TableInput
 from oncokit.io.h5ad import read_h5ad
 from oncokit.io.model import Model
 from oncokit.io.outcome import define_outcome
@@ -79,7 +86,7 @@ def train(
         source, depth, [label, *protocol.columns],
         metadata=metadata, id=id, features=features, where=where, samples_in=samples_in,
     )  # fmt: skip
-    cohort, labels, classes = define_outcome(cohort, label, case, control)
+    cohort, labels, classes, left_out = _independent(cohort, label, case, control)
     if len(labels) > MOST_SAMPLES:
         raise DataError(f"There are {len(labels):,} samples; the limit is {MOST_SAMPLES:,}.")
     (counts,), reads = cohort.tables, depths(cohort, depth)
@@ -152,11 +159,36 @@ def train(
             engine=engine,
             metrics=evaluation.metrics | {"content_p": Estimate(p)},
             tables=tables | evaluation.tables,
-            warnings=[*study.warnings, *evaluation.warnings, *summary.fit_warnings(sizes, missed)],
+            warnings=[
+                *left_out,
+                *study.warnings,
+                *evaluation.warnings,
+                *summary.fit_warnings(sizes, missed),
+            ],
             notes=study.cohort.notes,
             model=Model("oncrna", "linear", classes, details, arrays),
             extra={"classes": study.class_sizes, "rnas": sizes},
         )
+
+
+def _independent(
+    cohort: Cohort, *outcome: Any
+) -> tuple[Cohort, np.ndarray, tuple[str, ...], list[str]]:
+    """As `define_outcome`, without the samples that the library was chosen from; and a warning.
+
+    The library holds only RNAs that its normals and control sera lack, which would pass for signal.
+    """
+    cohort, labels, classes = define_outcome(cohort, *outcome)
+    if not (chose := chose_library(cohort)).any():
+        return cohort, labels, classes, []
+    names = [sample for sample, own in zip(cohort.samples, chose, strict=True) if own]
+    who = f"{counted(len(names), 'sample')} that took part in choosing the library"
+    if np.bincount(labels[~chose], minlength=2).min() == 0:
+        raise DataError(
+            f"One class is empty without the {who}, such as {listed(names, 3)}. They cannot "
+            "validate it: build the library from other samples, or without --controls."
+        )
+    return cohort.take(~chose), labels[~chose], classes, [f"Left out {who}: {listed(names, 4)}."]
 
 
 def _content(
@@ -205,6 +237,7 @@ def _how_counted(source: Any, names: Sequence[str]) -> dict[str, Any]:
     return {
         "kind": kind,
         "targets": [str(target) for target in file.var[kind].loc[names]],
+        "chosen_with": file.uns.get("chosen_with", "").split(),
         "adapter": file.uns.get("adapter"),
         "umi": None if umi is None else int(umi),
     }
