@@ -1,7 +1,9 @@
 """Files that an earlier version wrote still open, and mean the same. See stored/make.py."""
 
+import hashlib
 import io
 import json
+import pickle
 import shutil
 import zipfile
 from dataclasses import replace
@@ -69,6 +71,44 @@ def test_an_altered_model_is_refused_and_a_repacked_one_is_not(name):
             oncokit.load_model(zipped(altered))
 
 
+def changes(model):
+    """Each alters the model in place, or gives an altered copy."""
+    arrays, details = model.arrays, model.details
+    yield replace(model, classes=model.classes[::-1])
+    yield oncokit.Model(model.assay, model.kind, model.classes, {}, arrays)
+    for parts in (arrays, details):
+        before = dict(parts)
+        for key in before:
+            del parts[key]
+            yield model
+            parts.clear()
+            parts.update(before)
+    for key, array in dict(arrays).items():
+        for changed in (array[None], array.astype(complex), np.where(array, 0, 1), array.T):
+            if changed.shape != array.shape or changed.tobytes() != array.tobytes():
+                arrays[key] = changed
+                yield model
+        arrays[key] = array
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_that_was_altered_in_python_neither_predicts_nor_saves(name, tmp_path):
+    model = oncokit.load_model(STORED / name)
+    model.save(path := tmp_path / "model.oncokit")
+    content = path.read_bytes()
+    for altered in changes(model):
+        with pytest.raises(DataError, match="altered"):
+            scores(altered, name)
+        with pytest.raises(DataError, match="altered"):
+            altered.save(path)
+    assert path.read_bytes() == content == pickle.loads(pickle.dumps(model)).to_bytes()
+
+
+def test_a_loaded_model_is_known_by_its_own_files_checksum():
+    content = (STORED / "ftir/model.oncokit").read_bytes()
+    assert oncokit.load_model(STORED / "ftir").sha256 == hashlib.sha256(content).hexdigest()
+
+
 @pytest.mark.parametrize(
     ("name", "array"),
     [("kmers", "tree_nodes"), ("compare-combined", "tree_roots"), ("ftir", "pairs"),
@@ -78,7 +118,7 @@ def test_no_kernel_reads_past_the_arrays_of_a_hand_built_model(name, array):
     model = oncokit.load_model(STORED / name)
     wrong = model.arrays[array][:0] if array == "delta" else model.arrays[array] + (1 << 30)
     with pytest.raises((ValueError, IndexError)):
-        scores(replace(model, arrays={**model.arrays, array: wrong}), name)
+        scores(replace(model, arrays={**model.arrays, array: wrong}).sealed(), name)
 
 
 def test_a_kmer_table_holds_what_it_did():

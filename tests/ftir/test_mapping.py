@@ -113,4 +113,4 @@ def test_the_demo(cli, tmp_path):
 def test_a_damaged_model_is_refused(trained):
     arrays = {**trained.model.arrays, "pairs": trained.model.arrays["pairs"] + 500}
     with pytest.raises(DataError, match="damaged"):
-        ftir.map(replace(trained.model, arrays=arrays), ftir.Cube.of(CUBE, WAVENUMBERS))
+        ftir.map(replace(trained.model, arrays=arrays).sealed(), ftir.Cube.of(CUBE, WAVENUMBERS))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal.isal_zlib import crc32
+from isal.isal_zlib import compress, crc32
 
 from oncokit import __version__
 from oncokit.errors import DataError
@@ -59,7 +59,7 @@ class Model:
 
     def checked(self) -> "Model":
         """The model, if it is as it was sealed."""
-        if self._seal is not None and self._seal != self._state():
+        if self._seal is None or self._seal != self._state():
             raise DataError(
                 "This model was altered after oncokit trained or loaded it, so it can neither "
                 "predict nor be saved. Load it again, or train one with the settings that you want."
@@ -85,8 +85,11 @@ class Model:
         with zipfile.ZipFile(buffer, "w") as archive:
 
             def add(name: str, content: bytes) -> None:
+                start = content[: 1 << 16]  # measured floats hardly shrink, and slowly
+                shrinks = len(compress(start, 1)) < 0.8 * len(start)
+                method = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
                 # ZipInfo's fixed date keeps equal models equal byte for byte.
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, 1)
+                archive.writestr(zipfile.ZipInfo(name), content, method, 1)
 
             add("model.json", json.dumps(header, allow_nan=False).encode())
             for name, array in self.arrays.items():
