@@ -4,12 +4,13 @@ The peers are plain loops on one core, timed on a sample and scaled up. They are
 perfect scaling over every core that oncokit uses.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import DATA, Timing, best, command, parser, row
+from harness import DATA, Timing, best, command, parser, program, row
 
 from oncokit import ftir, load_model
 from oncokit.assays.ftir import committee, metrics
@@ -82,19 +83,18 @@ def stages(method, design, device):
     """Where one fold's time goes."""
     site, fold = Site(device), design.fold(0)
     xp, logs = site.xp, method.logs(site)
-    masks = committee.halves(fold, fold.labels)
-    part = committee.by_class(logs, fold.train[masks[0]], fold.labels[masks[0]])
-    half = metrics.Half(*part, metrics.Moments.of(*part))
+    both = committee.divide(logs, fold, fold.labels)
+    half = both[0]
     pairs = metrics.all_pairs(len(AXIS))
     on_device, picks = xp.asarray(pairs), pairs[np.arange(7 * 211).reshape(7, -1) * 12]
     steps = {
         "whole fold": lambda: method.fit([fold], site),
-        "committees": lambda: committee.fit(logs, fold, fold.labels, method.voting, 1),
-        "halving": lambda: committee.halves(fold, fold.labels),
-        "moments of a half": lambda: metrics.Moments.of(*part),
-        "screening a half": lambda: metrics.screen(half, on_device, 1),
+        "committees": lambda: committee.fit(both, method.voting, fold.seed, 1),
+        "halving": lambda: committee.divide(logs, fold, fold.labels),
+        "moments of a half": lambda: metrics.Moments.of(half.logs, half.bounds),
+        "screening all of a half": lambda: metrics.screen(half, on_device, 1),
         "exact AUCs of a half": lambda: metrics.exact_auc(half, picks[:, :48], 1),
-        "weights": lambda: committee.weigh([half, half], picks, 24, 1),
+        "weights": lambda: committee.weigh(both, picks, 24, 1),
     }
     for name, work in steps.items():
         print(f"# {name}: {best(work).seconds * 1e3:.1f} ms")
@@ -185,6 +185,18 @@ def commands(values, labels, patients, options, folder):
     model = load_model(folder / "run")
     theirs = shared(best(lambda: peer_map(folder / "sample.dat", model, 2048), 2), side**2 / 2048)
     row(job, ours, "pybaselines and NumPy", theirs, target="20×, under 2 GB", extrapolated=True)
+    if hasattr(os, "posix_fadvise"):
+        evict(folder / "cube.dat")
+        reading = program("cat", folder / "cube.dat")
+        evict(folder / "cube.dat")
+        cold = command("ftir", "map", folder / "run", folder / "cube.hdr", repeats=1)
+        row("The same from a cold page cache", cold, "`cat`, which only reads the cube", reading)
+
+
+def evict(path):
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def main():

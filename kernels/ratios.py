@@ -42,19 +42,39 @@ def tally(
                 counts[codes[i]] += int32(1)
 
 
+@device_function
+def outvoted(own: Array, others: Array, votes: Array, b: int) -> Scalar:
+    """How often another class's spectrum has at least the vote of one in bins `b` to `b + 3`.
+
+    Four bins share each load and each sum, which saves a third of the time.
+    """
+    n0, n1, n2, n3 = float32(own[b]), float32(own[b + 1]), float32(own[b + 2]), float32(own[b + 3])
+    v0, v1, v2, v3 = votes[b], votes[b + 1], votes[b + 2], votes[b + 3]
+    none, count = float32(0), float32(0)
+    if n0 + n1 + n2 + n3 > none:
+        for c in range(len(votes)):
+            v = votes[c]
+            first = (n0 if v >= v0 else none) + (n1 if v >= v1 else none)
+            count += others[c] * (first + (n2 if v >= v2 else none) + (n3 if v >= v3 else none))
+    return count
+
+
 @team_kernel
 def screen(
     start: int, stop: int, step: int,
-    logs: Array, bounds: Array, pairs: Array, centre: Array, sharpness: Array,
+    logs: Array, bounds: Array, copies: Array, pairs: Array, centre: Array, sharpness: Array,
     codes: Array, counts: Array, work: Array, auc: Array, margin: Array,
 ) -> None:  # fmt: skip
     """Each metric's AUC for each class, from a histogram per class. A team takes a run of pairs.
 
-    Class k is the spectra bounds[k] to bounds[k + 1]. `margin` is the class's mean vote less the
-    others'. Scratch, per team: codes (block), counts (classes, bins), work (4, bins).
+    Class k is the spectra bounds[k] to bounds[k + 1], each of which stands for copies[k]. `margin`
+    is the class's mean vote less the others'. Scratch, per team: codes (block), counts (classes,
+    bins), work (4, bins). `bins` is a multiple of four.
     """
     teams, classes, bins = counts.shape
-    spectra = bounds[classes]
+    spectra = int64(0)
+    for k in range(classes):
+        spectra += copies[k] * (bounds[k + 1] - bounds[k])
     for team in range(start, stop, step):
         seen, summed, votes, others = work[team, 0], work[team, 1], work[team, 2], work[team, 3]
         for pair in range(team, len(pairs), teams):
@@ -78,32 +98,31 @@ def screen(
                 )  # fmt: skip
                 sync()
                 mean, narrow = middle[k] - low - width * float32(0.5), sharp[k]
+                times = float32(copies[k])
                 for b in across(bins):
-                    seen[b] += float32(own[b])
+                    seen[b] += times * float32(own[b])
                     summed[b] += density(float32(int32(b)) * width, mean, narrow)
             for k in range(classes):
                 own = counts[team, k]
                 inside = bounds[k + 1] - bounds[k]
-                share, rest = float32(1 / inside), float32(1 / (spectra - inside))
+                outside = spectra - copies[k] * inside
+                share, rest, times = float32(1 / inside), float32(1 / outside), float32(copies[k])
                 mean, narrow = middle[k] - low - width * float32(0.5), sharp[k]
-                lead = float32(0)
+                lead, ties = float32(0), float32(0)
                 for b in across(bins):
                     votes[b] = density(float32(int32(b)) * width, mean, narrow) / summed[b]
-                    others[b] = seen[b] - float32(own[b])
+                    others[b] = seen[b] - times * float32(own[b])
+                    ties += float32(own[b]) * others[b]
                     lead += votes[b] * (float32(own[b]) * share - others[b] * rest)
                 sync()
-                wins = float64(0)
-                for b in across(bins):
-                    if own[b] > 0:
-                        vote, beaten = votes[b], float32(0)
-                        for c in range(bins):
-                            rivals = others[c]
-                            beaten += rivals if votes[c] < vote else float32(0)
-                        wins += float64(own[b]) * (float64(beaten) + 0.5 * float64(others[b]))
-                wins = total(wins)
+                # Losses, unlike wins, add up without rounding where a metric is perfect.
+                losses = float64(-0.5) * float64(ties)
+                for four in across(bins // 4):
+                    losses += float64(outvoted(own, others, votes, 4 * four))
+                losses = total(losses)
                 lead = total(lead)
                 if lane() == 0:
-                    auc[pair, k] = wins / (float64(inside) * float64(spectra - inside))
+                    auc[pair, k] = 1 - losses / (float64(inside) * float64(outside))
                     margin[pair, k] = lead
                 sync()
 

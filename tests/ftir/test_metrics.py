@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +16,7 @@ from oncokit.assays.ftir.committee import PARTS, Voting
 from oncokit.assays.ftir.dataset import Reading, in_turns, load_dataset
 from oncokit.assays.ftir.preprocessing import Preprocessing
 from oncokit.assays.ftir.procedure import MetricAnalysis, pca_lda
+from oncokit.assays.ftir.tissue import WAVENUMBERS, simulate_spectra
 from oncokit.compute.site import Site
 from oncokit.validate.splits import Design, Scheme
 
@@ -22,6 +24,10 @@ from oncokit.validate.splits import Design, Scheme
 def prepared(inputs, label):
     data = load_dataset(inputs, Reading(), Preprocessing(), label, [])
     return data.spectra, np.unique(data.cohort.annotations[label], return_inverse=True)[1]
+
+
+def fitted_on(logs, fold, threads):
+    return committee.fit(committee.divide(logs, fold, fold.labels), Voting(), fold.seed, threads)
 
 
 def reference_votes(ratios, labels, fit, score):
@@ -39,7 +45,7 @@ def reference_votes(ratios, labels, fit, score):
 def check_ranking(spectra, labels, slack):
     logs, everyone = np.log(spectra), np.arange(len(labels))
     fold = Design(labels, everyone, Scheme(2), 0).everyone()
-    fitted = committee.fit(logs, fold, labels, Voting(), 2)
+    fitted = fitted_on(logs, fold, 2)
     a, b = metrics.all_pairs(len(logs)).T
     ratios, exact = logs[a].astype(float) - logs[b], np.zeros(fitted["auc"].shape)
     for score in committee.halves(fold, labels):
@@ -59,6 +65,15 @@ def check_ranking(spectra, labels, slack):
 def test_the_ranking_matches_an_exact_one(table):
     spectra, labels = prepared(table, "tissue")
     check_ranking(spectra[1::2], labels, 0.003)
+
+
+@pytest.mark.parametrize("effect", [0, 0.02, 0.09])
+def test_a_first_pass_on_a_sample_loses_no_leader(effect, monkeypatch):
+    monkeypatch.setattr(committee, "_SCREENED", 64)
+    labels = np.random.default_rng(0).choice(3, 2400, p=[0.7, 0.05, 0.25])
+    values = pd.DataFrame(simulate_spectra(labels, effect=effect), columns=WAVENUMBERS)
+    spectra, _ = prepared(values.assign(tissue=labels), "tissue")
+    check_ranking(spectra[::5], labels, 0.02)
 
 
 @pytest.mark.slow
@@ -84,12 +99,19 @@ def test_exact_aucs_count_ties_as_scikit_learn_does(seed, classes, digits):
     assert found[k] == pytest.approx([roc_auc_score(labels == k, row) for row in votes])
 
 
+def test_moments_in_blocks_are_those_of_numpy():
+    values = (np.random.default_rng(0).normal(50, 0.01, (4, 3000)).cumsum(0)).astype("f4")
+    moments = metrics.Moments.of(values, np.array([0, 500, 3000]))
+    np.testing.assert_allclose(moments.mean[1], values[:, 500:].mean(axis=1, dtype=float))
+    np.testing.assert_allclose(moments.scatter[1], 2499 * np.cov(values[:, 500:]))
+
+
 def test_among_perfect_metrics_the_clearest_leads():
     labels = np.arange(200) % 2
     logs = np.random.default_rng(0).normal(0, 0.01, (30, 200)).astype("f4")
     logs[[7, 19]] += np.array([[0.12], [-0.12]], "f4") * labels
     fold = Design(labels, np.arange(200), Scheme(2), 0).everyone()
-    fitted = committee.fit(logs, fold, labels, Voting(), 1)
+    fitted = fitted_on(logs, fold, 1)
     assert (fitted["auc"][1] == 1).sum() > 20
     assert metrics.all_pairs(30)[fitted["leaders"][1, 0]].tolist() == [7, 19]
 
@@ -110,7 +132,8 @@ def test_pca_lda_matches_scikit_learn(table):
     lda = LinearDiscriminantAnalysis(priors=np.full(7, 1 / 7)).fit(
         pca.transform(train), labels[:600]
     )
-    found = pca_lda(*committee.by_class(spectra, np.arange(600), labels[:600]), test.T)
+    moments = metrics.Moments.of(*committee.by_class(spectra, np.arange(600), labels[:600]))
+    found = pca_lda(moments, test.T)
     assert np.array_equal(found, lda.predict(pca.transform(test)))
 
 
@@ -121,8 +144,8 @@ def test_held_out_values_and_labels_leave_a_folds_model_unchanged(table):
     other, relabelled = spectra.copy(), labels.copy()
     other[:, fold.test[1:]], relabelled[fold.test] = 0.5, 0
     changed = replace(design, labels=relabelled).fold(1)
-    a = committee.fit(np.log(spectra), fold, fold.labels, Voting(), 1)
-    b = committee.fit(np.log(other), changed, changed.labels, Voting(), 2)
+    a = fitted_on(np.log(spectra), fold, 1)
+    b = fitted_on(np.log(other), changed, 2)
     assert all(np.array_equal(a[name], b[name]) for name in PARTS)
     a, b = (
         MetricAnalysis(values, 7, Voting()).fit([own], Site("cpu"))[0]

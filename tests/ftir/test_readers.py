@@ -11,6 +11,7 @@ from scipy.io import savemat
 import oncokit
 from oncokit import DataError
 from oncokit.io.cube import RawStore
+from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import read_mask
 from oncokit.io.spectra import as_image, is_spectra, open_spectra
 from oncokit.io.spectralist import spectra_frame
@@ -227,6 +228,13 @@ def test_a_colour_mask_that_was_saved_with_a_palette_keeps_its_first_tissue(tmp_
     assert read_mask(path, (1, 3)).codes.tolist() == [[1, -1, 0]]
     assert read_mask(path, (1, 3), {"#ff0000": "a", "#0000ff": "b"}).codes.tolist() == [[0, -1, 1]]
     assert read_mask(path, (1, 3), {"1": "a", "2": "b"}).codes.tolist() == [[-1, 0, 1]]
+
+
+def test_colours_are_named_in_a_file(tmp_path):
+    (tmp_path / "classes.csv").write_text("#FF0000,Carcinoma\n#0000ff,unlabelled\n")
+    image = np.array([[[255, 0, 0], [0, 0, 255]]], np.uint8)
+    mask = read_mask(image, (1, 2), read_mapping(tmp_path / "classes.csv"))
+    assert mask.names == ("Carcinoma",) and mask.codes.tolist() == [[0, -1]]
 
 
 def test_a_mask_with_a_page_for_each_class_is_refused(tmp_path):

@@ -150,6 +150,31 @@ def test_a_sheet_of_cubes_from_the_command_line(cli, write_envi, tmp_path):
     assert "trained on this cube" in ftir.map("run", "c0.hdr", **CPU).warnings[0]
 
 
+@pytest.fixture
+def sheet(write_envi, tmp_path):
+    rows = []
+    for patient in range(4):
+        cube, mask = simulate_cube((20, 20), patient)
+        path = write_envi(f"c{patient}", cube[..., 4::8], WAVENUMBERS[4::8])
+        np.save(tmp_path / f"m{patient}.npy", mask + 1)
+        rows.append((f"s{patient}", str(path), str(tmp_path / f"m{patient}.npy")))
+    return pd.DataFrame(rows, columns=["sample", "cube", "mask"])
+
+
+def test_no_pixel_of_a_training_cube_validates_under_any_name(sheet):
+    model = ftir.train(sheet[:2], per_image=70, amide_range="none", members=3, **CPU)
+    renamed = sheet[1:3].assign(sample=["old", "new"])
+    for given, options in ((renamed, {"per_image": 7, "seed": 1}), (list(renamed["cube"]), {})):
+        calls = oncokit.predict(model, given, **options).predictions
+        assert calls["in_training"].equals(calls["sample"].str.match("old|c1"))
+
+
+def test_a_column_called_tissue_labels_whole_images_when_it_is_named(sheet):
+    sheet["tissue"] = ["tumour", "normal"] * 2
+    options = {"per_image": 70, "amide_range": "none", "members": 3, "cv": 2}
+    assert ftir.train(sheet, label="tissue", **options, **CPU).model.classes == ("normal", "tumour")
+
+
 def test_liver(data):
     result = ftir.train(data / "spectra/liver.csv", label="type", group="none", **CPU)
     assert result.samples == 731 and result.metrics["balanced_accuracy"].value >= 0.95

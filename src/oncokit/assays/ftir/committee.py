@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from oncokit.assays.ftir import metrics
 from oncokit.assays.ftir.metrics import Half, Moments
 from oncokit.compute.arrays import Array, namespace, to_host
 from oncokit.compute.site import Arrays
-from oncokit.errors import DataError, UsageError
+from oncokit.errors import UsageError
 from oncokit.validate.splits import Design, Fold, Scheme
 
 MOST_MEMBERS = 200
 PARTS = ("pairs", "weights", "offset", "centre", "sharpness")
 _LEADERS = 48  # per class, rescored exactly
+_SCREENED = 1024  # spectra of each class and half, at the least, on which every metric is tried
 _PARTNERS = 256  # wavenumbers whose best metric may join a committee
 _VOTERS = 2048  # spectra of each class and half that weigh the votes
 _RIDGE = 0.01
@@ -48,16 +50,6 @@ def probabilities(committees: Mapping[str, Array], logs: Array, threads: int = 1
     return found
 
 
-def check(arrays: Mapping[str, np.ndarray], classes: int) -> None:
-    """Kernels do not check their indices, so a stored model's arrays must fit each other."""
-    seats = np.size(arrays.get("weights", ()))
-    shapes = (seats, 2), (classes, seats // classes), (classes,), (seats, classes), (seats, classes)
-    if [np.shape(arrays.get(name, ())) for name in PARTS] != list(shapes) or not np.isin(
-        arrays["pairs"], np.arange(len(arrays.get("wavenumbers", ())))
-    ).all():
-        raise DataError("The model's arrays do not fit each other: it is damaged. Train it again.")
-
-
 def halves(fold: Fold, labels: np.ndarray) -> np.ndarray:
     """(2, training spectra) masks that keep groups whole, and have every class in both.
 
@@ -88,41 +80,77 @@ def by_class(values: Array, columns: np.ndarray, labels: np.ndarray) -> tuple[Ar
     return values.take(order, axis=1), np.append(0, np.bincount(labels).cumsum())
 
 
-def fit(logs: Array, fold: Fold, labels: np.ndarray, voting: Voting, threads: int) -> Arrays:
-    """The committees (`PARTS`), and the ranking that led to them.
+def divide(logs: Array, fold: Fold, labels: np.ndarray) -> tuple[Half, Half]:
+    """Copies of the training spectra's halves, each with the other's densities to score it.
 
-    logs: (bands, all spectra); labels: the fold's, as codes with none unused. Each half of the
-    training spectra is scored by densities fitted to the other, and the two AUCs are averaged.
+    logs: (bands, all spectra); labels: the fold's, as codes with none unused.
     """
-    xp = namespace(logs)
     parts = [by_class(logs, fold.train[mask], labels[mask]) for mask in halves(fold, labels)]
     first, second = (Moments.of(*part) for part in parts)
-    both = Half(*parts[0], second), Half(*parts[1], first)
-    pairs = metrics.all_pairs(len(logs))
-    screened = [metrics.screen(half, xp.asarray(pairs), threads) for half in both]
-    auc, margin = (to_host(a + b).T / 2 for a, b in zip(*screened, strict=True))
+    return Half(*parts[0], second), Half(*parts[1], first)
+
+
+def fit(both: Sequence[Half], voting: Voting, seed: int, threads: int) -> Arrays:
+    """The committees (`PARTS`), and the ranking, by the halves' mean AUC, that led to them."""
+    xp, bands = namespace(both[0].logs), len(both[0].logs)
+    pairs, count = metrics.all_pairs(bands), max(_LEADERS, voting.members)
+    auc, margin = _screen(both, pairs, count, np.random.default_rng(seed), threads)
 
     def merit() -> np.ndarray:  # where many metrics are perfect, the widest margin leads
         return auc + 1e-9 * margin
 
     rows = np.arange(len(auc))[:, None]
-    leaders = _best(merit(), max(_LEADERS, voting.members))
+    leaders = _best(merit(), count)
     auc[rows, leaders] = np.mean([metrics.exact_auc(h, pairs[leaders], threads) for h in both], 0)
     leaders = leaders[rows, _best(merit()[rows, leaders], leaders.shape[1])]
     if voting.vote == "equal":
         seats = leaders[:, : voting.members]
         weights, offset = np.full(seats.shape, 1 / seats.shape[1]), np.zeros(len(auc))
     else:
-        candidates = np.hstack([leaders[:, :16], _best_partners(merit(), pairs, len(logs))])
+        candidates = np.hstack([leaders[:, :16], _best_partners(merit(), pairs, bands)])
         chosen, weights, offset = weigh(both, pairs[candidates], voting.members, threads)
         seats = candidates[rows, chosen]
     members = pairs[seats.ravel()]
-    centre, sharpness = map(to_host, (first + second).densities(xp.asarray(members)))
+    centre, sharpness = map(to_host, (both[1].judge + both[0].judge).densities(xp.asarray(members)))
     return {
         "pairs": members, "centre": centre, "sharpness": sharpness,
         "weights": weights.astype(np.float32), "offset": offset.astype(np.float32),
         "auc": auc, "leaders": leaders, "seats": seats,
     }  # fmt: skip
+
+
+def _screen(
+    both: Sequence[Half], pairs: np.ndarray, count: int, draw: np.random.Generator, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """AUCs and margins from histograms, (classes, pairs).
+
+    Large classes are sampled at first. Every metric that could still be among a class's best
+    `count` is then scored on all the spectra.
+    """
+
+    def scores(samples: Sequence[tuple[Half, Any]], among: np.ndarray) -> list[np.ndarray]:
+        listed = namespace(both[0].logs).asarray(among)
+        found = [metrics.screen(half, listed, threads, copies) for half, copies in samples]
+        return [to_host(a + b).T / 2 for a, b in zip(*found, strict=True)]
+
+    samples = [_sample(half, draw) for half in both]
+    auc, margin = scores(samples, pairs)
+    if any(copies.max() > 1 for _, copies in samples):
+        # An AUC's variance is at most A(1 - A) over the smaller sample's size.
+        error = np.sqrt((np.abs(auc * (1 - auc)) + 1 / _SCREENED) / (2 * _SCREENED))
+        bar = np.take_along_axis(auc, _best(auc, count)[:, -1:], axis=1)
+        close = np.flatnonzero((auc + 3 * error >= bar).any(axis=0))
+        auc[:, close], margin[:, close] = scores([(half, None) for half in both], pairs[close])
+    return auc, margin
+
+
+def _sample(half: Half, draw: np.random.Generator) -> tuple[Half, np.ndarray]:
+    """One in so many of each class's spectra, and those numbers."""
+    sizes = np.diff(half.bounds)
+    copies = np.maximum(sizes // _SCREENED, 1)
+    drawn = [draw.choice(n, n // k, replace=False) for n, k in zip(sizes, copies, strict=True)]
+    columns = np.sort(np.concatenate(drawn) + np.repeat(half.bounds[:-1], sizes // copies))
+    return half.take(columns), copies
 
 
 def _best(merit: np.ndarray, count: int) -> np.ndarray:
@@ -176,7 +204,7 @@ def _thinned(half: Half) -> Half:
     columns = np.concatenate(
         [np.linspace(a, b - 1, min(b - a, _VOTERS)).round().astype(np.intp) for a, b in spans]
     )
-    return Half(*by_class(half.logs, columns, half.labels[columns]), half.judge)
+    return half.take(columns)
 
 
 def forward_selection(gram: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

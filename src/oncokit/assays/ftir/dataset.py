@@ -15,6 +15,7 @@ from oncokit.io import samplesheet
 from oncokit.io.annotations import column_of, value_keys
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.cube import Cube
+from oncokit.io.files import table_name
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
 from oncokit.io.sources import several
@@ -52,14 +53,23 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """spectra: (wavenumbers, the cohort's samples). `label` is the column of classes, if any."""
+    """spectra: (wavenumbers, the cohort's samples). `label` is the column of classes, if any.
+
+    `cubes` has each image's checksum, by the name that starts the ids of its pixels.
+    """
 
     cohort: Cohort
     spectra: np.ndarray
     wavenumbers: np.ndarray
     label: str | None
     masked: int
-    cubes: tuple[str, ...] = ()  # checksums
+    cubes: Mapping[str, str]
+    from_sheet: bool = False
+
+    def from_cubes(self, checksums: Collection[str]) -> np.ndarray:
+        """A mask of the spectra that are pixels of these cubes."""
+        names = {name for name, checksum in self.cubes.items() if checksum in checksums}
+        return np.array([sample.rsplit(":", 2)[0] in names for sample in self.cohort.samples])
 
     def within(self, cohort: Cohort) -> "Dataset":
         """The spectra of part of the cohort."""
@@ -89,10 +99,14 @@ def load_dataset(
             cubes, metadata=reading.metadata, id=reading.id, where=reading.where, named=named
         )
         sources, axis, notes = _sources(cubes, steps, reading.units, axis)
-        found = np.hstack(
-            [_gather(source, np.arange(np.prod(source.cube.shape))) for source in sources]
-        )
-        data = _prepared(cohort.with_notes(*notes), found.take(order, axis=1), axis, steps, label)
+        cohort, spectra = _passing(cohort.with_notes(*notes), _gather(sources, order), axis, steps)
+        images = {
+            table_name(cube.source): checksum
+            for cube in cubes
+            if cube.annotations is None
+            for checksum in cube.checksum().values()
+        }
+        data = Dataset(cohort, spectra, axis, label, len(order) - len(cohort.samples), images)
     for name in named:
         column_of(data.cohort.annotations, name)
     return data
@@ -128,30 +142,33 @@ def _shared_axis(cubes: Sequence[Cube], steps: Preprocessing) -> np.ndarray:
     return steps.wavenumbers(cubes)
 
 
-def _gather(source: Source, pixels: np.ndarray) -> np.ndarray:
-    """What `Preprocessing.apply` takes, for these positions in the flat image."""
-    found = np.empty((len(source.resampling.below), len(pixels)), np.float32)
-    rows, columns = np.divmod(pixels, source.cube.shape[1])
-    for down, along in source.windows():
-        inside = np.flatnonzero(
-            (rows >= down.start)
-            & (rows < down.stop)
-            & (columns >= along.start)
-            & (columns < along.stop)
-        )
-        if len(inside):
-            local = (
-                (rows[inside] - down.start) * (along.stop - along.start)
-                + columns[inside]
-                - along.start
-            )
-            found[:, inside] = source.read((down, along), local)[0][:, : len(inside)]
+def _gather(sources: Sequence[Source], wanted: np.ndarray) -> np.ndarray:
+    """What `Preprocessing.apply` takes, for these positions in the flat images, end to end."""
+    found = np.empty((len(sources[0].resampling.below), len(wanted)), np.float32)
+    order = np.argsort(wanted, stable=True)
+    pixels, start = wanted[order], 0
+    for source in sources:
+        height, width = source.cube.shape
+        for down, along in source.windows():
+            low, high = np.searchsorted(pixels, start + width * np.array([down.start, down.stop]))
+            rows, columns = np.divmod(pixels[low:high] - start, width)
+            if (inside := (columns >= along.start) & (columns < along.stop)).any():
+                local = (rows - down.start) * (along.stop - along.start) + columns - along.start
+                raw, count = source.read((down, along), local[inside])
+                found[:, _run(order[low:high][inside])] = raw[:, :count]
+        start += height * width
     return found
 
 
-def _prepared(
-    cohort: Cohort, raw: np.ndarray, axis: np.ndarray, steps: Preprocessing, label: str | None
-) -> Dataset:
+def _run(positions: np.ndarray) -> np.ndarray | slice:
+    """A slice, if they follow each other: it is copied several times faster."""
+    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+
+
+def _passing(
+    cohort: Cohort, raw: np.ndarray, axis: np.ndarray, steps: Preprocessing
+) -> tuple[Cohort, np.ndarray]:
+    """The spectra that pass the quality filter, preprocessed."""
     spectra, status = steps.apply(raw, axis)
     notes = steps.check_quality(status, raw[-1], listed(cohort.inputs, 2), image=False)
     kept = status == KEPT
@@ -159,7 +176,7 @@ def _prepared(
         names = listed((cohort.samples[i] for i in np.flatnonzero(~kept)), 3)
         notes.append(f"{notes.pop()} They are {names}.")
         spectra = spectra.compress(kept, axis=1)
-    return Dataset(cohort.take(kept).with_notes(*notes), spectra, axis, label, int((~kept).sum()))
+    return cohort.take(kept).with_notes(*notes), spectra
 
 
 def in_turns(codes: np.ndarray, most: int, generator: np.random.Generator) -> np.ndarray:
@@ -187,7 +204,7 @@ def sample_images(data: Dataset, labels: np.ndarray, reading: Reading) -> np.nda
     annotations = data.cohort.annotations
     name = next((name for name in annotations if letters(name) in ("image", "imageid")), None)
     keep = np.ones(len(labels), bool)
-    if name and not data.cubes:
+    if name and not data.from_sheet:
         members = annotations.groupby(name).indices
         count = _quota(list(map(len, members.values())), reading.per_image)
         for image, rows in members.items():
@@ -216,7 +233,7 @@ def _from_sheet(
         pixels = in_turns(codes, most or len(codes), reading.generator(image))
         if (total := total + len(pixels)) > 2 * MOST_SPECTRA:
             raise DataError(f"The sheet gives over {MOST_SPECTRA:,} spectra. Lower --per-image.")
-        raw = _gather(source, pixels)
+        raw = _gather([source], pixels)
         spectra, status = steps.apply(raw, axis)
         steps.check_quality(status, raw[-1], source.cube.source, image=not path)
         statuses.append(status)
@@ -239,17 +256,20 @@ def _from_sheet(
         frame = pixel_frame(image, cube.shape, pixels[order])
         given = rows.loc[image].drop(["cube", "mask"], errors="ignore")
         frame = frame.assign(**given.to_dict())
-        frames.append(frame if tissues is None else frame.assign(**{TISSUE: tissues[order]}))
+        if tissues is not None and not (label == TISSUE and pd.notna(given.get(TISSUE))):
+            frame[TISSUE] = tissues[order]
+        frames.append(frame)
         parts.append(spectra.take(order, axis=1))
     frame = pd.concat(frames).astype(pd.StringDtype("python")).rename_axis("sample")
-    checksums = {name: digest for cube in cubes for name, digest in cube.checksum().items()}
+    checksums = [item for cube in cubes for item in cube.checksum().items()]
     cohort = Cohort(
         tuple(frame.index.tolist()), (), frame, (*sheet.notes, *notes, note),
-        {**sheet.inputs, **checksums},
+        {**sheet.inputs, **dict(checksums)},
     )  # fmt: skip
     label = label or (TISSUE if TISSUE in frame else None)
     masked = int((status != KEPT).sum())
-    return Dataset(cohort, np.hstack(parts), axis, label, masked, tuple(checksums.values()))
+    images = dict(zip(sheet.samples, (digest for _, digest in checksums), strict=True))
+    return Dataset(cohort, np.hstack(parts), axis, label, masked, images, from_sheet=True)
 
 
 def default_group(cohort: Cohort, label: str | None) -> str | None:

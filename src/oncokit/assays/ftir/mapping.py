@@ -13,7 +13,7 @@ from oncokit.assays.ftir.colours import SAFE_HUES, paint
 from oncokit.assays.ftir.committee import PARTS
 from oncokit.assays.ftir.preprocessing import Preprocessing, Source
 from oncokit.assays.ftir.scan import Scan, open_image, scan_resources, tiff_bytes
-from oncokit.assays.ftir.scoring import stored_steps, unvalidated
+from oncokit.assays.ftir.stored import stored_steps, unvalidated
 from oncokit.compute.arrays import Array, namespace
 from oncokit.compute.resources import ComputeOptions
 from oncokit.compute.site import Site

@@ -30,12 +30,18 @@ class Moments:
     def of(cls, values: Array, bounds: np.ndarray) -> "Moments":
         """values: (bands, spectra), with class k in columns bounds[k] to bounds[k + 1]."""
         xp = namespace(values)
-        means, scatters = [], []
+        means, scatters, step = [], [], 1 << 18 if on_gpu(values) else 1024
         for low, high in pairwise(bounds.tolist()):
-            part = values[:, low:high].astype(np.float64)
-            means.append(part.mean(axis=1))
-            part -= means[-1][:, None]
-            scatters.append(part @ part.T)
+            # One pass, in blocks that fit in the cache, about the first block's mean.
+            origin = values[:, low : min(low + step, high)].mean(axis=1, dtype=np.float64)
+            sums, products = xp.zeros(len(values)), xp.zeros((len(values), len(values)))
+            for at in range(low, high, step):
+                part = values[:, at : min(at + step, high)].astype(np.float64)
+                part -= origin[:, None]
+                sums += part.sum(axis=1)
+                products += part @ part.T
+            means.append(origin + sums / (high - low))
+            scatters.append(products - sums[:, None] * sums / (high - low))
         return cls(xp.asarray(np.diff(bounds), np.float64), xp.stack(means), xp.stack(scatters))
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -70,6 +76,13 @@ class Half:
     def labels(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
+    def take(self, columns: np.ndarray) -> "Half":
+        """These spectra, given in rising order."""
+        if len(columns) == self.bounds[-1]:
+            return self
+        logs = self.logs.take(namespace(self.logs).asarray(columns), axis=1)
+        return Half(logs, np.searchsorted(columns, self.bounds), self.judge)
+
 
 def all_pairs(bands: int) -> np.ndarray:
     return np.stack(np.triu_indices(bands, 1), axis=1).astype(np.int32)
@@ -79,13 +92,20 @@ def team_count(like: Array, threads: int) -> int:
     return _GPU_TEAMS if on_gpu(like) else threads
 
 
-def screen(half: Half, pairs: Array, threads: int) -> tuple[Array, Array]:
-    """Every metric's AUC for each class, from histograms, and its margin; (pairs, classes)."""
+def screen(
+    half: Half, pairs: Array, threads: int, copies: np.ndarray | None = None
+) -> tuple[Array, Array]:
+    """Every metric's AUC for each class, from histograms, and its margin; (pairs, classes).
+
+    `copies` says how many spectra each one of a class stands for, where `half` is a sample.
+    """
     xp = namespace(half.logs)
     classes, teams = len(half.bounds) - 1, min(team_count(pairs, threads), len(pairs))
     auc, margin = xp.zeros((len(pairs), classes)), xp.zeros((len(pairs), classes), np.float32)
     ratios.screen(
-        teams, half.logs, xp.asarray(half.bounds), pairs, *half.judge.densities(pairs),
+        teams, half.logs, xp.asarray(half.bounds),
+        xp.ones(classes, np.int64) if copies is None else xp.asarray(copies),
+        pairs, *half.judge.densities(pairs),
         xp.zeros((teams, 256 if on_gpu(pairs) else 4096), np.uint8),
         xp.zeros((teams, classes, BINS), np.int32), xp.zeros((teams, 4, BINS), np.float32),
         auc, margin, threads=threads,
@@ -117,16 +137,18 @@ def exact_auc(half: Half, pairs: np.ndarray, threads: int) -> np.ndarray:
     """pairs: (classes, leaders, 2). Each one's AUC for its class, with ties counted half."""
     xp = namespace(half.logs)
     classes, leaders = pairs.shape[:2]
-    owner = xp.asarray(np.repeat(np.arange(classes, dtype=np.int32), leaders))
-    scores = votes(half, xp.asarray(pairs.reshape(-1, 2)), owner, threads)
-    # Floats that are not negative sort as their bits do, which leaves one bit for the class.
-    keys = scores.view(np.uint32)
-    keys <<= 1
-    for k, (low, high) in enumerate(pairwise(half.bounds.tolist())):
-        keys[k * leaders : (k + 1) * leaders, low:high] |= 1
-    keys.sort(axis=1)
-    sums = xp.zeros(len(keys))
-    ratios.rank_sums(len(keys), keys, sums, threads=threads)
+    listed, sums = xp.asarray(pairs.reshape(-1, 2)), xp.zeros(classes * leaders)
+    owner = np.repeat(np.arange(classes, dtype=np.int32), leaders)
+    step = max((1 << 28 if on_gpu(listed) else 1 << 21) // half.logs.shape[1], threads)
+    for rows in (slice(at, at + step) for at in range(0, len(owner), step)):
+        # Floats that are not negative sort as their bits do, which leaves one bit for the class.
+        keys = votes(half, listed[rows], xp.asarray(owner[rows]), threads).view(np.uint32)
+        keys <<= 1
+        for k in np.unique(owner[rows]).tolist():
+            first, last = np.searchsorted(owner[rows], [k, k + 1]).tolist()
+            keys[first:last, int(half.bounds[k]) : int(half.bounds[k + 1])] |= 1
+        keys.sort(axis=1)
+        ratios.rank_sums(len(keys), keys, sums[rows], threads=threads)
     inside = np.diff(half.bounds)[:, None]
     wins = to_host(sums).reshape(classes, leaders) - inside * (inside - 1) / 2
     return wins / (inside * (half.bounds[-1] - inside))

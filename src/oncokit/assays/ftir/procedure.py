@@ -15,6 +15,7 @@ from oncokit.validate.splits import Design, Fold
 
 TOP = 5
 VARIANCE_KEPT = 0.999
+BLOCK = 4096  # spectra that are widened to float64 at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class MetricAnalysis(Procedure):
 
     def plan(self, design: Design, device: str) -> Plan:
         bands, count = self.spectra.shape
-        return Plan(needs=count * (12 * bands + 100 * self.classes) + 80 * self.classes * bands**2)
+        return Plan(needs=count * (6 * bands + 100 * self.classes) + 80 * self.classes * bands**2)
 
     def logs(self, site: Site) -> Array:
         return site.load("logs", lambda: site.xp.asarray(np.log(self.spectra)))
@@ -47,14 +48,15 @@ class MetricAnalysis(Procedure):
         if len(present) == 1:
             found[:, present] = 1
             return FoldResult(found, {"leaders": leaders, "yardstick": calls})
-        fitted = committee.fit(logs, fold, labels, self.voting, site.threads)
+        both = committee.divide(logs, fold, labels)
+        fitted = committee.fit(both, self.voting, fold.seed, site.threads)
         test = logs.take(xp.asarray(fold.test), axis=1)
         committees = {name: xp.asarray(fitted[name]) for name in PARTS}
         found[:, present] = to_host(committee.probabilities(committees, test, site.threads)).T
         leaders[present] = fitted["leaders"][:, :TOP]
         if self.yardstick:
-            train, bounds = committee.by_class(logs, fold.train, labels)
-            calls = present[pca_lda(xp.exp(train, out=train), bounds, xp.exp(test))]
+            first, second = (Moments.of(xp.exp(h.logs, out=h.logs), h.bounds) for h in both)
+            calls = present[pca_lda(first + second, xp.exp(test, out=test))]
         return FoldResult(found, {"leaders": leaders, "yardstick": calls})
 
 
@@ -62,19 +64,20 @@ def final_task(job: Job, task: None, site: Site) -> Arrays:
     """The committees of all the spectra."""
     method, fold = job.procedure, job.design.everyone()
     assert isinstance(method, MetricAnalysis)
-    return committee.fit(method.logs(site), fold, fold.labels, method.voting, site.threads)
+    both = committee.divide(method.logs(site), fold, fold.labels)
+    return committee.fit(both, method.voting, fold.seed, site.threads)
 
 
-def pca_lda(train: Array, bounds: np.ndarray, test: Array) -> np.ndarray:
+def pca_lda(train: Moments, test: Array) -> np.ndarray:
     """Each test column's class, by linear discriminants of principal components, priors equal."""
-    xp = namespace(train)
-    moments = Moments.of(train, bounds)
-    counts, mean, within = np.diff(bounds), to_host(moments.mean), to_host(moments.scatter.sum(0))
+    counts, mean, within = map(to_host, (train.counts, train.mean, train.scatter.sum(0)))
     grand = counts @ mean / counts.sum()
     mean = mean - grand
     variances, axes = np.linalg.eigh(within + (mean.T * counts) @ mean)
     needed = np.searchsorted(variances[::-1].cumsum(), VARIANCE_KEPT * variances.sum()) + 1
-    axes = axes[:, ::-1][:, : max(min(needed, counts.sum() // 5), 1)]
+    axes = axes[:, ::-1][:, : max(min(needed, int(counts.sum()) // 5), 1)]
     slopes = mean @ axes @ np.linalg.pinv(axes.T @ within @ axes, hermitian=True) @ axes.T
     intercepts = -(slopes * (grand + mean / 2)).sum(axis=1)
-    return (to_host(xp.asarray(slopes) @ test) + intercepts[:, None]).argmax(axis=0)
+    slopes = namespace(test).asarray(slopes)
+    scores = [to_host(slopes @ test[:, at : at + BLOCK]) for at in range(0, test.shape[1], BLOCK)]
+    return (np.hstack(scores) + intercepts[:, None]).argmax(axis=0)

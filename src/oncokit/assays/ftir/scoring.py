@@ -7,28 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from oncokit.assays.ftir.committee import check, probabilities
+from oncokit.assays.ftir.committee import probabilities
 from oncokit.assays.ftir.dataset import Reading, default_group, load_dataset
-from oncokit.assays.ftir.preprocessing import Preprocessing
+from oncokit.assays.ftir.stored import stored_steps, unvalidated
 from oncokit.assays.ftir.training import fingerprints
 from oncokit.io.cohort import MetadataInputs
 from oncokit.io.model import Model
 from oncokit.io.spectra import AxisInput
-from oncokit.io.spelling import listed
 from oncokit.report.result import Result
 from oncokit.report.scoring import Labels, Scores, report_scores
-
-
-def stored_steps(model: Model, amide_range: Any) -> Preprocessing:
-    """The model's preprocessing. Only the filter may change, since it changes no spectrum."""
-    check(model.arrays, len(model.classes))
-    steps = Preprocessing(**model.details["preprocessing"])
-    return steps if amide_range is None else replace(steps, amide_range=amide_range)
-
-
-def unvalidated(model: Model) -> list[str]:
-    lone = model.details["not_validated"]
-    return [f"Training could not validate the model for {listed(lone)}."] * bool(lone)
 
 
 def predict(
@@ -67,6 +54,7 @@ def predict(
         fingerprints(data.spectra, arrays["mean"]),
         len(data.wavenumbers),
         unvalidated(model),
+        known=data.from_cubes(model.details["cubes"]),
     )
     settings = {
         "amide_range": steps.amide_range,

@@ -14,7 +14,7 @@ from oncokit.assays.ftir.committee import PARTS, Voting
 from oncokit.assays.ftir.dataset import Dataset, Reading, default_group, load_dataset, sample_images
 from oncokit.assays.ftir.findings import Findings
 from oncokit.assays.ftir.preprocessing import Preprocessing, split_options
-from oncokit.assays.ftir.procedure import MetricAnalysis, final_task
+from oncokit.assays.ftir.procedure import BLOCK, MetricAnalysis, final_task
 from oncokit.compute.resources import Resources
 from oncokit.compute.site import Arrays
 from oncokit.errors import DataError, UsageError
@@ -223,7 +223,8 @@ def _of_classes(evaluation: Evaluation, validated: np.ndarray) -> Evaluation:
 
 def fingerprints(spectra: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Of what sets each spectrum apart, since all of them look alike."""
-    return fingerprint((spectra - mean[:, None]).T).astype(np.float32)
+    blocks = (spectra[:, at : at + BLOCK] for at in range(0, spectra.shape[1], BLOCK))
+    return np.vstack([fingerprint((block - mean[:, None]).T) for block in blocks], dtype=np.float32)
 
 
 def _model(
@@ -239,7 +240,7 @@ def _model(
     details |= {
         "group": study.group,
         "preprocessing": asdict(steps),
-        "cubes": list(data.cubes),
+        "cubes": list(data.cubes.values()),
         "not_validated": found.not_validated,
     }
     return Model("ftir", "ratio", study.classes, details, arrays)
