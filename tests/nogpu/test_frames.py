@@ -108,6 +108,17 @@ def test_estimators_and_solvers_leave_the_table_on_the_device(cudf, crossed):
     assert coef == pytest.approx(oncokit.fit_logistic(COHORT.species, y, c=1e-6).coef, abs=1e-6)
 
 
+def test_groups_and_weights_may_be_device_series(cudf):
+    x, y = np.log1p(COHORT.species), LABELS == "cancer"
+    groups, weights = pd.Series([f"p{i // 2}" for i in range(40)]), pd.Series(np.arange(40.0))
+    found = []
+    for move in (cudf.from_pandas, lambda frame: frame):
+        selector = oncokit.BootstrapSelector(bootstraps=40).fit(move(x), move(y), move(groups))
+        classifier = oncokit.LogisticClassifier().fit(move(x), move(y), move(weights))
+        found.append(np.append(selector.support_, classifier.coef_))
+    assert found[0] == pytest.approx(found[1], abs=1e-6)
+
+
 def test_any_change_to_a_device_table_changes_its_key(gpu):
     x = np.random.default_rng(0).poisson(1, (6, 9)).astype(float)
     variants = [x, x[::-1], x[:, ::-1], x.reshape(9, 6), x.astype(np.float32), -x]

@@ -36,6 +36,8 @@ def unframed(item: Any) -> Any:
 
 
 def to_host(array: Array) -> np.ndarray:
+    if is_device_frame(array):
+        return array.to_numpy()
     return array.get() if on_gpu(array) else np.asarray(array)
 
 

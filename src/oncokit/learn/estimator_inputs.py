@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from oncokit.compute.arrays import Array, is_device_frame, namespace, on_gpu, to_host, unframed
+from oncokit.compute.arrays import Array, namespace, on_gpu, to_host, unframed
 from oncokit.errors import DataError
 
 
@@ -32,7 +32,7 @@ def checked_classes(y: Any, samples: int) -> tuple[np.ndarray, np.ndarray]:
     """The classes, and each sample's index among them, on the host."""
     if y is None:
         raise DataError("This estimator requires y to be passed, but the target y is None")
-    y = column_or_1d(y.to_numpy() if is_device_frame(y) else to_host(y), warn=True)
+    y = column_or_1d(to_host(y), warn=True)
     check_classification_targets(y)
     if len(y) != samples:
         raise DataError(f"X has {samples} samples and y has {len(y)}")
