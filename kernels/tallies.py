@@ -5,7 +5,7 @@ from numpy import float32, int32, int64, uint32, uint64
 from oncokit.kernels.bootstrap import mix
 from oncokit.kernels.intrinsics import Array, across, floor
 from oncokit.kernels.kmers import SPAN
-from oncokit.kernels.launch import kernel, team_kernel
+from oncokit.kernels.launch import cpu_function, kernel, team_kernel
 
 
 @kernel
@@ -33,6 +33,15 @@ def write_runs(
             distinct[run] = key
             ends[run + uint64(1)] = uint32(i)
             run += uint64(key != keys[i])
+
+
+@cpu_function
+def deal(records: Array, homes: Array, cursors: Array, out: Array) -> None:
+    """Copy each record to its home's cursor, and move that on. The last home's stays."""
+    for i in range(len(homes)):
+        at = cursors[homes[i]]
+        cursors[homes[i]] = at + uint64(homes[i] < len(cursors) - 1)
+        out[at, 0], out[at, 1] = records[i, 0], records[i, 1]
 
 
 @kernel

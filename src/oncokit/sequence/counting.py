@@ -19,7 +19,14 @@ from typing import IO
 import numpy as np
 
 from oncokit.compute.arrays import Array, to_host
-from oncokit.sequence.kmers import add_counts, batched, count_records, padded, to_records
+from oncokit.sequence.kmers import (
+    add_counts,
+    batched,
+    by_partition,
+    count_records,
+    padded,
+    to_records,
+)
 
 _RECORD = 16  # bytes
 _EXPANDED = 500  # bytes that counting a record can take
@@ -104,12 +111,7 @@ class Counter:
 
     def keep(self, staged: list[tuple[Array, Array]]) -> None:
         """Group records by partition, and hold them."""
-        xp = self.space.xp
-        records, homes = (xp.concatenate(arrays) for arrays in zip(*staged, strict=True))
-        order = xp.argsort(homes, kind="stable")
-        bounds = xp.arange(self.partitions + 1, dtype=np.uint16)
-        starts = to_host(xp.searchsorted(homes[order], bounds)).tolist()
-        records = records.take(order[: starts[-1]], axis=0)
+        records, starts = by_partition(staged, self.partitions)
         with self._lock:
             self._held.append((records, starts))
             size = records.nbytes + 40 * len(starts)

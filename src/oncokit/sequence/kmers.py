@@ -12,9 +12,9 @@ import numpy as np
 from oncokit.compute.arrays import Array, namespace
 from oncokit.errors import UsageError
 from oncokit.io.reads import OTHER
-from oncokit.kernels import kmers
+from oncokit.kernels import kmers, tallies
 from oncokit.kernels.kmers import MINIMIZER, SPAN
-from oncokit.sequence.longtables import count_keys, group_sums
+from oncokit.sequence.longtables import count_keys, group_sums, running
 
 LONGEST_K = 31
 MOST_COUNT = np.iinfo(np.uint32).max
@@ -98,6 +98,21 @@ def to_records(codes: Array, k: int, partitions: int) -> tuple[Array, Array]:
     records, homes = xp.empty((count, 2), np.uint64), xp.empty(count, np.uint16)
     kmers.cut_records(len(edges) - 1, words, minima, edges, through, partitions, records, homes)
     return records, homes
+
+
+def by_partition(parts: Sequence[tuple[Array, Array]], partitions: int) -> tuple[Array, list[int]]:
+    """The records of several `to_records`, a partition after another; and where each starts."""
+    xp = namespace(parts[0][0])
+    sizes = sum(xp.bincount(homes, minlength=partitions + 1) for _, homes in parts if len(homes))
+    starts = running(sizes)[:-1]
+    bounds = starts.tolist()
+    if xp is np:  # four times as quick as a sort, but one record after another
+        out, cursors = np.empty((bounds[-1] + 1, 2), np.uint64), starts.astype(np.uint64)
+        for records, homes in parts:
+            tallies.deal(records, homes, cursors, out)
+        return out[:-1], bounds
+    records, homes = map(xp.concatenate, zip(*parts, strict=True))
+    return records.take(xp.argsort(homes)[: bounds[-1]], axis=0), bounds
 
 
 def count_records(records: Array, k: int) -> tuple[Array, Array]:
