@@ -18,7 +18,7 @@ _SEPARATORS = "\t;,| "
 # Stands in for the separator once quotes are gone, since cells may then hold the original.
 _UNIT = "\x1f"
 _PROBED_LINES = 40
-_REMEMBERED = 1 << 21  # bytes of names
+_ONE_SAMPLE = 8  # the most columns that a file of one sample has
 _NEWLINE = ord("\n")
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
 _GUARDED = re.compile(r"'+(?:[=@\t\r]|[+-].)")
@@ -90,7 +90,7 @@ class Lines:
         edges = np.cumsum(lengths)
         joined = data[np.repeat(ends + 1 - edges, lengths) + np.arange(lengths.sum())]
         joined[edges - 1] = _NEWLINE
-        read = _names if len(joined) > _REMEMBERED else _last_names
+        read = _last_names if self.widths[0] <= _ONE_SAMPLE and len(self) < 100_000 else _names
         return list(read(joined.tobytes()))
 
 
