@@ -19,7 +19,7 @@ from oncokit.report.labels import distinct, fit, fit_lineage, width
 from oncokit.report.sections import performance_section, permutation_section, scores_section
 from oncokit.report.strata import strata_section
 from oncokit.report.validation import methods_sections, validation_sections
-from oncokit.stats import Estimate
+from oncokit.stats.estimate import Estimate
 from oncokit.validate.performance import measure
 from oncokit.validate.predictions import Predictions
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from oncokit.stats import confusion, kappa
+from oncokit.stats.agreement import confusion, kappa
 
 
 @pytest.mark.parametrize("classes", [2, 5, 33])

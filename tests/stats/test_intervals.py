@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from oncokit.stats import Estimate, clopper_pearson
 from oncokit.stats.bootstrap import GroupBootstrap
-from oncokit.stats.intervals import auc_interval, mean_interval, proportions
+from oncokit.stats.estimate import Estimate
+from oncokit.stats.intervals import auc_interval, clopper_pearson, mean_interval, proportions
 
 
 @given(st.integers(0, 60), st.integers(0, 60))

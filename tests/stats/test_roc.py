@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from oncokit.stats import auc, roc_curve
-from oncokit.stats.roc import concordant_pairs
+from oncokit.stats.roc import auc, concordant_pairs, roc_curve
 
 # Scores from a handful of values, so that ties are the rule.
 cohorts = st.lists(st.tuples(st.integers(0, 1), st.integers(0, 5)), max_size=30).map(

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from oncokit.compute.arrays import Array, namespace, on_gpu
 
@@ -36,7 +35,7 @@ class _Hasher(pickle.Pickler):
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             content = np.ascontiguousarray(value).ravel().view(np.uint8)
             return str(value.dtype), value.shape, hashlib.sha256(content.data).digest()
-        if sparse.issparse(value):
+        if hasattr(type(value), "tocsr"):
             rows = value.tocsr()
             return rows.shape, rows.indptr, rows.indices, rows.data
         if isinstance(value, PurePath):

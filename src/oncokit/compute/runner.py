@@ -6,14 +6,13 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from threadpoolctl import threadpool_limits
-
 from oncokit import __version__
 from oncokit.compute.checkpoints import Checkpoints
 from oncokit.compute.devices import cores
 from oncokit.compute.digest import digest
 from oncokit.compute.resources import Progress, Resources
 from oncokit.compute.site import Arrays, Site, Work
+from oncokit.compute.threads import one_blas_thread
 from oncokit.errors import DataError
 
 
@@ -44,8 +43,7 @@ class ThreadPool:
     ) -> Iterator[tuple[int, Arrays]]:
         width = 1 if self.site.device == "gpu" else max(min(self.threads, len(tasks)), 1)
         self.site.threads = self.threads // width
-        # BLAS rounds differently on different numbers of threads, so it always gets one.
-        with threadpool_limits(1):
+        with one_blas_thread():
             if width == 1:
                 for index, task in tasks.items():
                     yield index, self.site.run(work, shared, task, needs)
@@ -77,6 +75,7 @@ class Runner:
         kinds = sorted({kind for kind, _ in pool.devices})
         self.device = "+".join(kinds)  # "cpu", "gpu", or "cpu+gpu" on a mixed cluster
         self.resumed = 0  # tasks that came from checkpoints
+        self._digests: dict[int, tuple[Any, str]] = {}
 
     def map(
         self, stage: str, work: Work, shared: Any, tasks: Sequence[Any], *, needs: int = 0
@@ -84,13 +83,17 @@ class Runner:
         """`work(shared, task, site)` for each task, in order.
 
         `work` is a module-level function that returns host arrays. `shared` goes to each worker
-        once. With the task it must determine the result, since the two are the checkpoint's key:
-        give a file's checksum beside its path. `needs` is one task's peak memory in bytes.
+        once, and must not change afterwards. With the task it must determine the result, since the
+        two are the checkpoint's key: give a file's checksum beside its path. `needs` is one task's
+        peak memory in bytes.
         """
         results: dict[int, Arrays] = {}
         keys: list[str] = []
         if self.checkpoints:
-            job = digest((__version__, self.device, work.__module__, work.__name__, shared))
+            if id(shared) not in self._digests:  # holding `shared` keeps its id from being reused
+                self._digests[id(shared)] = shared, digest(shared)
+            data = self._digests[id(shared)][1]
+            job = digest((__version__, self.device, work.__module__, work.__name__, data))
             keys = [job + digest(task) for task in tasks]
             found = ((index, self.checkpoints.get(key)) for index, key in enumerate(keys))
             results = {index: arrays for index, arrays in found if arrays is not None}
