@@ -1,6 +1,7 @@
 """What every benchmark shares: its options, its clocks and the rows that it prints."""
 
 import argparse
+import ctypes
 import importlib.util
 import os
 import subprocess
@@ -17,19 +18,20 @@ HEADER = (
     "| Job | oncokit | Peak memory | Peer | Its time | Speed-up | Target |\n" + "|---" * 7 + "|"
 )
 
+_CLEAR_PEAK = Path("/proc/self/clear_refs")
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
 _MEASURE = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
-print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+print(time.perf_counter() - start, usage.ru_maxrss * 1024)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 @dataclass(frozen=True)
 class Timing:
-    """`memory` is the peak resident size in bytes, of the largest process."""
+    """`memory` is in bytes: a program's peak resident size, or how far a call raised it."""
 
     seconds: float
     memory: int | None = None
@@ -52,14 +54,22 @@ def peer_library(device: str) -> str | None:
 
 def best(work: Callable[[], object], repeats: int = 3) -> Timing:
     """The quickest of a few calls, which leaves out compiling. Waits for the GPU, if in use."""
-    times = []
+    times, before = [], None
+    if _CLEAR_PEAK.exists():  # not in every sandbox
+        ctypes.CDLL(None).malloc_trim(0)  # or the call could reuse freed memory unseen
+        _CLEAR_PEAK.write_text("5")
+        before = _peak()
     for _ in range(repeats):
         _wait_for_gpu()
         start = time.perf_counter()
         work()
         _wait_for_gpu()
         times.append(time.perf_counter() - start)
-    return Timing(min(times))
+    return Timing(min(times), before and _peak() - before)
+
+
+def _peak() -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def _wait_for_gpu() -> None:
