@@ -26,7 +26,6 @@ from oncokit.validate.splits import Design, Scheme
 SHAPES = {"small": (140, 780), "paper": (550, 480), "large": (2000, 1500)}
 FOLDS = 10
 MODELS = ("ridge", "lasso", "svm", "forest")
-LASSO = {"sklearn": {"l1_ratio": 1, "solver": "liblinear"}, "cuml": {"penalty": "l1"}}
 FIVE_STUDIES = DATA / "tables/crc-5-cohorts"
 
 
@@ -44,7 +43,9 @@ def peer(name, training, labels, library):
         model = library.estimator("linear_model.LogisticRegression")(max_iter=1000)
         costs = RIDGE_STEPS / x.var(axis=0).sum()
         if name == "lasso":
-            model.set_params(**LASSO[library.engine])
+            solver = "newton-cd" if "alpha" in model.get_params() else "liblinear"
+            own = {"l1_ratio": 1, "solver": solver}
+            model.set_params(**own if library.engine == "sklearn" else {"penalty": "l1"})
             costs = 1 / (np.abs(x.T @ labels).max() * LASSO_STEPS)
         grid = {"C": costs} if "C" in model.get_params() else {"alpha": 1 / costs}
         search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=training.splits[0])

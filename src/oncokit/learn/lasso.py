@@ -54,10 +54,13 @@ def fit_lasso(
 
 
 def library_lasso(library: Library, c: float) -> Any:
+    model = library.logistic(c).set_params(tol=1e-7)
+    if library.engine == "cuml":
+        return model.set_params(penalty="l1")
+    if "alpha" in model.get_params():  # scikit-learn 1.10, which retires liblinear
+        return model.set_params(l1_ratio=1, solver="newton-cd")
     # liblinear penalises its intercept, but hardly at this scale.
-    liblinear = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 1e3, "random_state": 0}
-    options = {"penalty": "l1"} if library.engine == "cuml" else liblinear
-    return library.logistic(c).set_params(tol=1e-7, **options)
+    return model.set_params(l1_ratio=1, solver="liblinear", intercept_scaling=1e3, random_state=0)
 
 
 def _fit_with(library: Library, xt: Array, signed: Array, penalties: Array) -> LassoPath:
