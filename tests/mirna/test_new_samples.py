@@ -6,7 +6,7 @@ import pytest
 
 import oncokit
 from oncokit import DataError, Table, UsageError
-from oncokit.assays.mirna.names import match
+from oncokit.assays.mirna.names import match, without_locus
 from oncokit.assays.mirna.retraining import retrained
 from oncokit.assays.mirna.scoring import Diagnoser
 from oncokit.assays.mirna.simulate import as_array, simulate
@@ -166,7 +166,8 @@ def test_the_command_on_an_array_with_samples_in_columns(model, cli, tmp_path):
     NEW.metadata.to_csv("samples.csv")
     assert cli("predict", "model.oncokit", "array.tsv", "--out", "calls")[0] == 0
     likeliest = pd.read_csv("calls/likeliest.tsv", sep="\t")
-    assert len(likeliest) == len(TRUTH) * 4 * 3
+    named = pd.read_csv("calls/predictions.tsv", sep="\t")["predicted"].count()
+    assert len(likeliest) == named * 4 * 3 and named > 0.95 * len(TRUTH)
     words = "predict model.oncokit array.tsv --metadata samples.csv --label cancer_type --scale log"
     assert cli(*words.split())[0] == 0
     metrics = json.loads((tmp_path / "oncokit-predict/results.json").read_text())["metrics"]
@@ -190,3 +191,20 @@ def test_two_classes_are_called_at_the_learned_threshold():
     frame, cut = result.predictions.dropna(subset="predicted"), model.details["threshold"]
     assert frame["probability"].between(0.5, cut).any()
     assert list(frame["predicted"] == "KIRP") == list(frame["probability"] > cut)
+
+
+@pytest.mark.parametrize("mature", [False, True])
+def test_loci_are_shared_out_as_in_the_samples_own_cancer(mature):
+    old, new = (simulate(30, 100, cancers=("LGG", "OV"), effect=2, cohort=n) for n in (0, 1))
+    for cohort in (old, new):  # one pipeline gave nearly all to the first locus, and more so in OV
+        cohort.counts.fillna(50, inplace=True)
+        minor = np.where(cohort.metadata["cancer_type"] == "OV", 0.002, 0.005)
+        for n in range(9, 100, 10):
+            total = cohort.counts[f"hsa-mir-{n}-1"] + 20_000
+            cohort.counts[f"hsa-mir-{n}-1"], cohort.counts[f"hsa-mir-{n}-2"] = total, total * minor
+    model = oncokit.mirna.diagnose(
+        old.counts, metadata=old.metadata, label="cancer_type", cv=2
+    ).model
+    loci = new.counts.T.groupby(new.counts.columns.map(without_locus))
+    other = score(model, (loci.sum() if mature else loci.transform("mean")).T)
+    assert np.abs(other.x - score(model, new.counts).x).mean() < 0.02

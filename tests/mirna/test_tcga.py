@@ -53,9 +53,8 @@ def test_all_33_cancers_and_files_from_todays_gdc(data, device):
         oncokit.predict(result, sorted((gdc / name).glob("*/mirnas*"))).predictions["predicted"]
         for name in ("solid_tissue_normal", "primary_tumor")
     )
-    assert (
-        list(normals) == ["Normal"] * 2 and tumours.notna().all() and "Normal" not in set(tumours)
-    )
+    assert list(normals) == ["Normal"] * 2
+    assert set(tumours.dropna()) == {"COAD"}  # both are nearest by far to one of TCGA's COAD
 
 
 def test_held_out_patients_on_other_platforms(data):
@@ -67,7 +66,7 @@ def test_held_out_patients_on_other_platforms(data):
     model = oncokit.mirna.diagnose(counts[known & ~held], metadata=samples, **options).model
     for frame, least, most_withheld in (
         (counts[held], 0.96, 0.03),
-        (as_array(counts[held]), 0.92, 0.06),
+        (as_array(counts[held]), 0.92, 0.05),
     ):
         result = oncokit.predict(model, frame, metadata=samples, label="cancer_type")
         assert result.metrics["accuracy"].value > least

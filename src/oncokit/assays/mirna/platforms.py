@@ -96,6 +96,9 @@ def read_profiles(
     ranked |= measured @ typical < _WHOLE * typical.sum()
     values[ranked] = _by_rank(own[ranked], preparation.profiles)
     values = values.astype(np.float32)
+    shared = np.isin(np.arange(len(names)), pairs[np.bincount(pairs[:, 1])[pairs[:, 1]] > 1, 0])
+    loci = np.isin(np.arange(len(names)), sister_loci(names))
+    _reshare(names, values, measured & (shared | moved[:, None] & loci), preparation)
     if respelled := [(i, j) for i, j in pairs.tolist() if names[i] != table.features[j]]:
         i, j = respelled[0]
         notes.append(
@@ -105,7 +108,8 @@ def read_profiles(
     if moved.any():
         notes.append(
             f"In {counted(int(moved.sum()), 'sample')}, reads that fit several loci were shared "
-            "out unlike the training set's. They were pooled, and shared out as in training."
+            "out unlike the training set's. They were pooled, and shared out as in the nearest "
+            "training samples."
         )
     if ranked.any():
         notes.append(
@@ -157,6 +161,25 @@ def _reallocated(names: Sequence[str], own: np.ndarray, preparation: Preparation
     ratios = np.log2(np.where(own[:, one] * own[:, other] > 0, own[:, one], np.nan) / own[:, other])
     far = np.abs(ratios - usual.mean(axis=0)) > np.maximum(5 * usual.std(axis=0), 3)
     return far.sum(axis=1) >= 3
+
+
+def _reshare(
+    names: Sequence[str], values: np.ndarray, shared: np.ndarray, preparation: Preparation
+) -> None:
+    """Split the `shared` loci's totals as the nearest training samples do, in place.
+
+    A pipeline's split depends on the cancer, so the mean split would be a sign of no cancer at all.
+    """
+    rows, columns = np.flatnonzero(shared.any(axis=1)), np.flatnonzero(shared.any(axis=0))
+    if not len(rows):
+        return
+    block, matures = np.ix_(rows, columns), np.array([*map(without_locus, names)])[columns]
+    near = preparation.completed(np.where(shared[rows], np.float32("nan"), values[rows]))
+    weights = np.exp2(near * preparation.scale + preparation.mean, dtype=float)[:, columns]
+    own, sisters = shared[block], matures[:, None] == matures
+    totals = np.where(own, np.exp2(values[block], dtype=float) - 1, 0) @ sisters
+    amounts = totals * weights / np.maximum((own * weights) @ sisters, weights)
+    values[block] = np.where(own, np.log2(amounts + 1), values[block])
 
 
 def _by_rank(own: np.ndarray, training: np.ndarray) -> np.ndarray:
