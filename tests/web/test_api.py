@@ -192,3 +192,8 @@ def test_bad_usage_is_refused_before_anything_is_made(cli, models, tmp_path):
         assert cli("serve", *arguments, "--port", "0")[0] == 2
     assert cli("store", "show")[0] == 2
     assert [path.name for path in tmp_path.iterdir()] == ["one"]
+
+
+def test_a_table_of_something_else_is_told_what_the_page_takes(client):
+    answer = client.post("/api/upload", files={"file": b"id,dose,days\na,1,2\nb,3,4\n"})
+    assert answer.status_code == 422 and "--samples-in" not in answer.json()["errors"]["file"]

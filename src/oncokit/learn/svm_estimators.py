@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.model_selection import check_cv
-from threadpoolctl import threadpool_limits
 
 from oncokit.compute.arrays import Array, namespace, on_gpu, to_host
 from oncokit.compute.devices import cores, free_memory
+from oncokit.compute.threads import one_blas_thread
 from oncokit.errors import ConvergenceWarning, DataError
 from oncokit.learn.elimination import shrinking_panels
 from oncokit.learn.engines import svm_engine
@@ -55,7 +55,7 @@ class SupportVectorClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, labels = _several(y, len(x))
         given: Any = (self.c,) if self.gamma is None else (self.c, self.gamma, False)
         splits = self._splits(labels, None if groups is None else to_host(groups))
-        with threadpool_limits(1):
+        with one_blas_thread():
             svm = fit_svm(
                 x, labels, splits, grid=Grid(*given), **_options(x, self.engine, self.threads)
             )
@@ -115,7 +115,7 @@ class NeighbourImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         x = checked_matrix(self, X, reset=False, ensure_all_finite="allow-nan")
         donors = Donors(namespace(x).asarray(self.donors_), precise=True)
-        with threadpool_limits(1):
+        with one_blas_thread():
             return donors.fill(x, self.neighbours, self.threads or cores())
 
     def __sklearn_tags__(self) -> Any:
@@ -138,7 +138,7 @@ class PanelSelector(MaskSelector):
         x = checked_matrix(self, X, reset=True)
         (_, labels), sizes = _several(y, len(x)), [self.size] if self.size else []
         options = _options(x, self.engine, self.threads)
-        with threadpool_limits(1):
+        with one_blas_thread():
             panels = shrinking_panels(x, labels, sizes, self.size or 1, **options)
         self.support_ = np.isin(np.arange(x.shape[1]), panels[-1])
         return self

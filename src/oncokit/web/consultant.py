@@ -55,7 +55,13 @@ class Consultant:
     def read(self, source: TableInput) -> Table:
         """The one sample in a file, an upload or a frame."""
         with blaming("file"):
-            (table,) = load_cohort(source, known_features=self.features).tables
+            try:
+                (table,) = load_cohort(source, known_features=self.features).tables
+            except UsageError as error:  # it asks for an option, and the page has none
+                raise DataError(
+                    "This is no miRNA profile that the models know. Send two columns, of miRNAs "
+                    "and their counts, as in the example."
+                ) from error
             if len(table.samples) > 1:
                 raise DataError(
                     f"This file holds {len(table.samples):,} samples ({listed(table.samples, 2)}). "
@@ -124,10 +130,11 @@ def _diagnose(diagnoser: Diagnoser, table: Table, answer: schemas.Answer) -> sch
     if found.unlike[0]:
         summary = "This sample is unlike anything in training, so no cancer is named."
         return schemas.Diagnosis(cancer=None, summary=summary, levels=[])
-    levels = [
-        schemas.Level(name=name, likeliest=[schemas.Call(name=n, probability=p) for n, p in calls])
-        for name, calls in found.likeliest(0).items()
-    ]
+    levels = []
+    for level in diagnoser.levels:
+        (names,), (shares,) = found.likeliest(level)
+        calls = [schemas.Call(name=n, probability=p) for n, p in zip(names, shares, strict=True)]
+        levels.append(schemas.Level(name=level, likeliest=calls))
     cancer, probability = found.call(0)
     summary = f"The likeliest type is {cancer}."
     if cancer != levels[-1].likeliest[0].name:
@@ -158,7 +165,7 @@ def _rank(
         answer.warnings.append(
             "This profile lies far from those behind the regimens. Treat their figures as guesses."
         )
-    ranking = prognoser.rank(profiles.x[0], clinical, cancer)
+    (ranking,) = prognoser.rank(profiles.x, clinical[None], [cancer])
     return schemas.Ranking(
         cancer=cancer,
         summary=f"Among the regimens seen for {cancer}. {ranking.verdict}",

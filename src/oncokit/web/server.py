@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
+from oncokit.compute.threads import one_blas_thread
 from oncokit.errors import UsageError
 from oncokit.extras import require
 from oncokit.io.model import Model
@@ -56,7 +55,7 @@ def serve(
         config = uvicorn.Config(
             app, log_level="warning", access_log=False, lifespan="off", ws="none"
         )
-        with threadpool_limits(1), suppress(KeyboardInterrupt):
+        with one_blas_thread(), suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 
 

@@ -96,12 +96,11 @@ def sister_loci(names: Sequence[str]) -> list[tuple[int, int]]:
 
 def spellings(names: Sequence[str]) -> set[str]:
     """The usual ways to write these names, by which a reader tells miRNAs from sample ids."""
-    found = set(names)
-    for name in map(parse, names):
-        stems = {name.stem, f"{name.stem}-{name.locus}" if name.locus else name.stem}
-        for stem in stems | {f"hsa-{stem}" for stem in stems}:
-            for text in (stem, f"{stem}-5p", f"{stem}-3p"):
-                mature = text.replace("mir-", "miR-")
-                found |= {text, text.upper(), mature, f"{mature}_st"}
-                found |= {form.replace("-", mark) for form in (text, mature) for mark in "._"}
-    return found
+    parsed = [parse(name) for name in names]
+    stems = {n.stem for n in parsed} | {f"{n.stem}-{n.locus}" for n in parsed if n.locus}
+    forms = [f"{a}{stem}{b}" for a in ("", "hsa-") for b in ("", "-5p", "-3p") for stem in stems]
+    text = "\n".join([*forms, ""])  # one string, to respell all at once
+    mature = text.replace("mir-", "miR-")
+    both = text + mature
+    respelled = text.upper(), mature.replace("\n", "_st\n"), *(both.replace("-", m) for m in "-._")
+    return {*names, *"".join(respelled).splitlines()}

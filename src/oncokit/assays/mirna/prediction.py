@@ -25,8 +25,6 @@ from oncokit.validate.predictions import Predictions
 if TYPE_CHECKING:
     from oncokit.report.frame import Section
 
-_TOP = 3
-
 
 def predict(
     model: Model,
@@ -192,13 +190,15 @@ def _columns(found: Diagnoses) -> dict[str, np.ndarray]:
 
 
 def _likeliest(samples: Sequence[str], found: Diagnoses) -> pd.DataFrame:
-    rows = [
-        (samples[index], level, rank + 1, name, probability)
-        for index in np.flatnonzero(~found.unlike).tolist()
-        for level, calls in found.likeliest(index, _TOP).items()
-        for rank, (name, probability) in enumerate(calls)
+    top = {level: found.likeliest(level) for level in found.classes}
+    places = [
+        (level, rank + 1) for level, (calls, _) in top.items() for rank in range(calls.shape[1])
     ]
-    return pd.DataFrame(rows, columns=["sample", "level", "rank", "class", "probability"])
+    calls, shares = (np.hstack(parts)[~found.unlike] for parts in zip(*top.values(), strict=True))
+    levels, ranks = (np.tile(column, len(calls)) for column in zip(*places, strict=True))
+    named = np.array(samples, object)[~found.unlike].repeat(len(places))
+    columns = {"sample": named, "level": levels, "rank": ranks, "class": calls.ravel()}
+    return pd.DataFrame(columns | {"probability": shares.ravel()})
 
 
 def _unlike_warning(cohort: Cohort, found: Diagnoses) -> list[str]:

@@ -44,15 +44,11 @@ class Diagnoses:
         level, index = list(self.classes)[-1], self.calls[sample]
         return self.classes[level][index], float(self.probabilities[level][sample, index])
 
-    def likeliest(self, sample: int, top: int = 3) -> dict[str, list[tuple[str, float]]]:
-        """A sample's most probable classes at each level."""
-        return {
-            level: [
-                (self.classes[level][index], float(shares[sample, index]))
-                for index in np.argsort(-shares[sample], kind="stable")[:top]
-            ]
-            for level, shares in self.probabilities.items()
-        }
+    def likeliest(self, level: str) -> tuple[np.ndarray, np.ndarray]:
+        """(samples, 3 or fewer): a level's most probable classes, and their probabilities."""
+        shares = self.probabilities[level]
+        best = np.argsort(-shares, kind="stable")[:, :3]
+        return np.array(self.classes[level], object)[best], np.take_along_axis(shares, best, axis=1)
 
 
 class Diagnoser:

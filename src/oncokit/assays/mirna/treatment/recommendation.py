@@ -100,7 +100,7 @@ def recommend(
     flags = pd.DataFrame(
         {"outlier": prognoser.outliers(profiles), "in_training": seen.trained_on}, cohort.samples
     )
-    rankings = list(map(prognoser.rank, profiles, patients.clinical, patients.cancers))
+    rankings = prognoser.rank(profiles, patients.clinical, patients.cancers)
     frame = pd.DataFrame(
         {"sample": sample, "cancer": kind, "rank": place, **vars(option), "verdict": each.verdict}
         for sample, kind, each in zip(cohort.samples, patients.cancers, rankings, strict=True)

@@ -24,6 +24,7 @@ from oncokit.validate.drift import drift
 from oncokit.validate.provenance import fingerprint
 
 TOP = 3
+_BLOCK = 128  # patients whose kernel rows are held at once
 OBSERVATIONAL = (
     "These are associations in observational data, not effects of treatment: who got which regimen "
     "depended on things that the model cannot see."
@@ -113,42 +114,57 @@ class Prognoser:
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         return kernel_probabilities(self.model.arrays, rows)
 
-    def rank(self, profile: np.ndarray, clinical: np.ndarray, cancer: str) -> Ranking:
-        """One patient's best regimens, among those that training saw for this cancer."""
-        arrays, seen, code = self.model.arrays, self.regimens[cancer], self._codes[cancer]
-        columns = covariates(
-            clinical[None], np.array([code]), len(self._codes), np.zeros((1, DIMENSIONS))
-        )
-        own = self._scaling.rows(profile[None], columns)[0, :-DIMENSIONS].astype(np.float64)
-        likeness = np.exp(self._gamma * (2 * (self._patients @ own) - self._norms - own @ own))
-        kernel = np.stack([self._factors[name] for name in seen]) * likeness
-        margins = kernel @ self._duals + arrays["intercepts"]  # (regimens, 1 + resamples)
-        best = np.argsort(-margins[:, 0], stable=True)[:TOP]
-        logits = arrays["svm_slope"] * margins[best] + np.diff(arrays["svm_offsets"])
-        names = [list(seen)[index] for index in best]
-        patients = np.array([seen[name] for name in names])
-        figures = _uncertainty(logits[:, 0], logits[:, 1:], patients, len(seen))
-        return Ranking(list(map(Option, names, *(column.tolist() for column in figures))))
+    def rank(
+        self, profiles: np.ndarray, clinical: np.ndarray, cancers: Sequence[str]
+    ) -> list[Ranking]:
+        """Each patient's best regimens, among those that training saw for the patient's cancer."""
+        codes = np.array([self._codes[cancer] for cancer in cancers])
+        columns = covariates(clinical, codes, len(self._codes), np.zeros((len(codes), DIMENSIONS)))
+        rows = self._scaling.rows(profiles, columns)[:, :-DIMENSIONS].astype(np.float64)
+        found: dict[int, Ranking] = {}
+        for cancer in set(cancers):
+            members = np.flatnonzero(codes == self._codes[cancer])
+            for block in np.array_split(members, -(-len(members) // _BLOCK)):
+                found |= zip(block.tolist(), self._ranked(rows[block], cancer), strict=True)
+        return [found[index] for index in range(len(codes))]
+
+    def _ranked(self, rows: np.ndarray, cancer: str) -> list[Ranking]:
+        arrays, seen = self.model.arrays, self.regimens[cancer]
+        likeness = (2 * self._gamma * rows) @ self._patients.T
+        likeness -= self._gamma * self._norms
+        likeness -= self._gamma * (rows * rows).sum(axis=1, keepdims=True)
+        np.exp(likeness, out=likeness)
+        factors = np.stack([self._factors[name] for name in seen])
+        best = np.argsort(-likeness @ (factors * self._duals[:, 0]).T, stable=True)[:, :TOP]
+        margins = np.stack([(likeness * factors[place]) @ self._duals for place in best.T], axis=1)
+        logits = arrays["svm_slope"] * (margins + arrays["intercepts"])
+        logits += np.diff(arrays["svm_offsets"])
+        names, patients = np.array(list(seen), object)[best], np.array(list(seen.values()))[best]
+        figures = _uncertainty(logits[..., 0], logits[..., 1:], patients, len(seen))
+        columns = (column.tolist() for column in (names, *figures))
+        return [Ranking(list(map(Option, *own))) for own in zip(*columns, strict=True)]
 
 
 def _uncertainty(
     logits: np.ndarray, draws: np.ndarray, patients: np.ndarray, choices: int
 ) -> tuple[np.ndarray, ...]:
-    """The columns of `Option`, for the best few of `choices` regimens. draws: (few, resamples).
+    """The columns of `Option`, as (samples, the best few of `choices` regimens).
 
-    The model borrows from regimens that are spelled alike, so its resamples agree even on one that
-    a single patient had. Uncertainty is therefore never less than those patients alone leave.
+    `draws` has resamples as a last axis. The model borrows from regimens that are spelled alike, so
+    its resamples agree even on one that a single patient had. Uncertainty is therefore never less
+    than those patients alone leave.
     """
-    p, freedom = expit(logits), draws.shape[1] - 1
-    reach = stdtrit(freedom, 1 - TAIL) * draws.std(axis=1, ddof=1)
-    least = betaincinv(patients * p + 0.5, patients * (1 - p) + 0.5, [[TAIL], [1 - TAIL]])
-    low = np.minimum(expit(logits - reach), least[0])
-    high = np.maximum(expit(logits + reach), least[1])
-    pooled = (p[0] * patients[0] + p * patients) / (patients[0] + patients)
-    binomial = np.sqrt(pooled * (1 - pooled) * (1 / patients[0] + 1 / patients))
-    noise = np.maximum((expit(draws[0]) - expit(draws)).std(axis=1, ddof=1), binomial)
+    p, freedom = expit(logits), draws.shape[2] - 1
+    reach = stdtrit(freedom, 1 - TAIL) * draws.std(axis=2, ddof=1)
+    shape = patients * p + 0.5, patients * (1 - p) + 0.5
+    low = np.minimum(expit(logits - reach), betaincinv(*shape, TAIL))
+    high = np.maximum(expit(logits + reach), betaincinv(*shape, 1 - TAIL))
+    first, behind, drawn = p[:, :1], patients[:, :1], expit(draws)
+    pooled = (first * behind + p * patients) / (behind + patients)
+    binomial = np.sqrt(pooled * (1 - pooled) * (1 / behind + 1 / patients))
+    noise = np.maximum((drawn[:, :1] - drawn).std(axis=2, ddof=1), binomial)
     pairs = max(choices * (choices - 1) // 2, 1)  # the best were picked from all of them
-    return p, low, high, patients, p[0] - p > stdtrit(freedom, 1 - TAIL / pairs) * noise
+    return p, low, high, patients, first - p > stdtrit(freedom, 1 - TAIL / pairs) * noise
 
 
 def retrained(model: Model, rows: np.ndarray, labels: np.ndarray) -> Model:
