@@ -1,6 +1,7 @@
-"""The prognosis model, and the server: one prediction, and 20 clients while it retrains."""
+"""Prognosis, `recommend`, and the server: one prediction, and 20 clients while it retrains."""
 
 import json
+import pickle
 import statistics
 import subprocess
 import sys
@@ -10,13 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import Timing, best, command, parser, row
-from threadpoolctl import threadpool_limits
+from harness import Timing, best, command, parser, peer_library, program, row
 
 from oncokit.assays.mirna.diagnosis import diagnose
 from oncokit.assays.mirna.treatment import prognosis, recommend
+from oncokit.assays.mirna.treatment.clinical import encode_fields
+from oncokit.assays.mirna.treatment.scoring import Prognoser
 from oncokit.assays.mirna.treatment.simulate import COLUMNS, treated
 from oncokit.compute.devices import cores
+from oncokit.compute.threads import one_blas_thread
 
 CANCERS = """CESC ESCA LGG LUSC OV PAAD STAD TGCT UCS THYM CHOL LIHC THCA ACC DLBC MESO KICH KIRP
 PCPG SKCM UVM""".split()  # noqa: SIM905
@@ -25,49 +28,76 @@ SIZES = {"small": (20, 20, 300), "paper": (53, 250, 600), "large": (530, 520, 60
 CLINICAL = {"age": "61", "sex": "female", "stage": "II"}
 
 
-def training(per_class, mirnas, device, cv):
-    cohort = treated(per_class, mirnas, cancers=CANCERS[:9])
-    job = f"Prognosis, {len(cohort.counts):,} patients"
+def staged(cohort, **options):
+    """One run's time, and that of its cross-validation alone."""
+    marks = {}
 
-    def run(cv, **options):
-        return prognosis(cohort.counts, metadata=cohort.metadata, **COLUMNS, cv=cv, **options)
+    def progress(stage, done, total):
+        marks.setdefault((stage, done == total), time.perf_counter())
 
+    options |= {"metadata": cohort.metadata, "progress": progress, **COLUMNS}
+    timing = best(lambda: prognosis(cohort.counts, **options), 1)
+    return timing, marks["Cross-validation", True] - marks["Cross-validation", False]
+
+
+def training(cohort, device, repeats, folder):
+    """The peer has our preprocessing, runs one repeat, and is charged for no start-up or report."""
+    job, folds = f"{len(cohort.counts):,} patients", 10 if repeats > 1 else 5
+    staged(treated(20, 40), cv=2, device=device)  # compiles
+    cv, peer = f"{folds}x{repeats}", {}
+    if engine := peer_library(device):
+        staged(treated(20, 40), cv=2, device=device, engine=engine)  # imports
+        once, each = staged(cohort, cv=folds, device=device, engine=engine)
+        peer["peer"] = f"{'cuML' if engine == 'cuml' else 'libsvm'} on precomputed kernels"
+        peer |= {"theirs": Timing(once.seconds + (repeats - 1) * each), "extrapolated": repeats > 1}
+    row(f"Prognosis, {cv} folds ({job})", staged(cohort, cv=cv, device=device)[0], **peer)
     if device == "gpu":
-        run(2, device="gpu")  # compiles
-        for where in ("gpu", "cpu"):
-            marks = [("Reading", time.perf_counter())]
-
-            def progress(stage, done, total, marks=marks):
-                if not done:
-                    marks.append((stage, time.perf_counter()))
-
-            timing = best(lambda where=where: run(10, device=where, progress=progress), 1)
-            row(f"{job}, 10 folds, on the {where.upper()}", timing)
-            spans = np.diff([at for _, at in marks] + [time.perf_counter()])
-            print(
-                "# " + ", ".join(f"{n} {s:.2f} s" for (n, _), s in zip(marks, spans, strict=True))
-            )
         return
-    model = run(2, device="cpu")
-    ours = best(lambda: run(5, device="cpu"), 1)
-    theirs = best(lambda: run(5, device="cpu", engine="sklearn"), 1)
-    row(f"{job}, 5 folds", ours, "the same, by libsvm on precomputed kernels", theirs, target="2×")
-    ranking = best(lambda: recommend(model, cohort.counts, metadata=cohort.metadata), 1)
-    row(f"Recommend, {len(cohort.counts):,} patients", ranking)
-    with tempfile.TemporaryDirectory() as folder:
-        words = [f"--{name}={value}" for name, value in COLUMNS.items() if name != "clinical"]
-        words += [f"--clinical={name}" for name in CLINICAL]
-        counts, metadata = write(cohort, Path(folder))
-        whole = command(
-            "mirna", "prognosis", counts, "--metadata", metadata, *words, "--cv", cv,
-            "--device", "cpu", repeats=1,
-        )  # fmt: skip
-    row(f"{job}, whole command, --cv {cv}", whole)
+    words = [f"--{name}={value}" for name, value in COLUMNS.items() if name != "clinical"]
+    words += [f"--clinical={name}" for name in CLINICAL]
+    counts, metadata = write(cohort, folder)
+    words += [counts, "--metadata", metadata, "--cv", cv, "--device", "cpu"]
+    row(
+        f"`mirna prognosis --cv {cv}` ({job})",
+        command("mirna", "prognosis", *words, repeats=1),
+        **peer,
+    )
+
+
+def recommending(cohort, new, folder):
+    """The peer is handed our fitted duals, and every input but the miRNAs ready encoded."""
+    from peers import mirna as peer
+
+    model = prognosis(cohort.counts, metadata=cohort.metadata, **COLUMNS, cv=2, device="cpu").model
+    model.save(folder / "model.oncokit")
+    scorer, features = Prognoser(model), model.details["features"]
+    clinical = encode_fields(scorer.fields, new.metadata.astype(str))
+    choices = [
+        (patient, cancer, regimen)
+        for patient, cancer in enumerate(new.metadata["cancer_type"])
+        for regimen in scorer.regimens[cancer]
+    ]
+    patients, cancers, regimens = map(list, zip(*choices, strict=True))
+    rows = scorer.rows(np.zeros((len(choices), 1)), clinical[patients], cancers, regimens)
+    fitted = (
+        peer.fit_preparation(cohort.counts, features),
+        dict(model.arrays),
+        patients,
+        rows[:, 1:],
+    )
+    (folder / "peer").write_bytes(pickle.dumps(fitted))
+    counts, metadata = write(new, folder)
+    job, name = f"({len(new.counts):,} patients)", "KNNImputer and rbf_kernel"
+    ours = best(lambda: recommend(model, new.counts, metadata=new.metadata), 2)
+    row(f"Recommend {job}", ours, name, best(lambda: peer.recommend(fitted, new.counts), 2))
+    ours = command("mirna", "recommend", folder / "model.oncokit", counts, "--metadata", metadata)
+    script = program(sys.executable, peer.__file__, "recommend", folder / "peer", counts, repeats=2)
+    row(f"`mirna recommend` {job}", ours, f"a script of {name}, with no report", script)
 
 
 def write(cohort, folder):
-    cohort.counts.to_csv(counts := folder / "counts.csv")
-    cohort.metadata.to_csv(metadata := folder / "metadata.csv")
+    cohort.counts.to_csv(counts := folder / "counts.tsv", sep="\t", float_format="%.0f")
+    cohort.metadata.to_csv(metadata := folder / "metadata.tsv", sep="\t")
     return counts, metadata
 
 
@@ -94,7 +124,7 @@ def serving(per_class, mirnas, folder):
         model.save(folder / model.details["task"])
     files = [counts.to_csv().encode() for _, counts in new.counts.iterrows()]
     consultant, details = Consultant(*models), Details(clinical=CLINICAL)
-    with threadpool_limits(1):
+    with one_blas_thread():
         python = median(lambda: consultant.consult(consultant.read(Upload("s", files[0])), details))
 
     oncokit = sys.executable, "-m", "oncokit"
@@ -141,13 +171,17 @@ def serving(per_class, mirnas, folder):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=("prognosis", "server"))
+    jobs = ("prognosis", "recommend", "server")
+    arguments.add_argument("--only", nargs="+", choices=jobs, default=jobs)
     options = arguments.parse_args()
     treated_size, diagnosed_size, mirnas = SIZES[options.size]
-    if options.only != "server":
-        training(treated_size, mirnas, options.device, "10" if options.size == "large" else "10x10")
-    if options.only != "prognosis" and options.device == "cpu":  # the server needs no GPU
-        with tempfile.TemporaryDirectory() as folder:
+    cohort, new = (treated(treated_size, mirnas, cancers=CANCERS[:9], cohort=n) for n in (0, 1))
+    with tempfile.TemporaryDirectory() as folder:
+        if "prognosis" in options.only:
+            training(cohort, options.device, 1 if options.size == "large" else 10, Path(folder))
+        if "recommend" in options.only and options.device == "cpu":  # these two need no GPU
+            recommending(cohort, new, Path(folder))
+        if "server" in options.only and options.device == "cpu":
             serving(diagnosed_size, mirnas, Path(folder))
 
 
