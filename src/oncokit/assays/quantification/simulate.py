@@ -41,7 +41,10 @@ class Community:
         rng = np.random.default_rng([seed, 0])
         cuts = np.cumsum([0, *rng.integers(600, 3000, contigs)])
         ancestors = rng.integers(4, size=(species, 1, cuts[-1]), dtype=np.uint8)
-        return cls(_mutated(ancestors.repeat(strains, axis=1), apart / 2, rng), cuts)
+        genomes = ancestors.repeat(strains, axis=1)
+        for low in range(0, species, 2500):  # a mutation's draw takes eight bytes a base
+            genomes[low : low + 2500] = _mutated(genomes[low : low + 2500], apart / 2, rng)
+        return cls(genomes, cuts)
 
     @property
     def names(self) -> list[str]:
