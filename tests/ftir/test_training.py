@@ -169,6 +169,12 @@ def test_no_pixel_of_a_training_cube_validates_under_any_name(sheet):
         assert calls["in_training"].equals(calls["sample"].str.match("old|c1"))
 
 
+def test_a_copied_cube_cannot_be_on_both_sides_of_a_split(sheet, tmp_path):
+    (tmp_path / "c3.dat").write_bytes((tmp_path / "c1.dat").read_bytes())
+    with pytest.raises(DataError, match=r"'s1'.*'s3' are copies"):
+        ftir.train(sheet)
+
+
 def test_a_column_called_tissue_labels_whole_images_when_it_is_named(sheet):
     sheet["tissue"] = ["tumour", "normal"] * 2
     options = {"per_image": 70, "amide_range": "none", "members": 3, "cv": 2}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oncokit.errors import DataError
+from oncokit.io.files import parsing
 from oncokit.io.isolation import isolated
 
 Window = tuple[slice, slice]  # rows and columns
@@ -70,6 +71,7 @@ class OnDisk:
     dtype: np.dtype
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None = None
+    plain: bool = True  # no decoder stands between the file's bytes and the values
 
 
 class RawStore(ArrayStore):
@@ -103,7 +105,7 @@ class RawStore(ArrayStore):
 
 
 class Hdf5Store(ArrayStore):
-    """An `OnDisk` dataset that only the HDF5 library can read, such as a compressed one."""
+    """An `OnDisk` dataset that only the HDF5 library can read: one in chunks, or compressed."""
 
     def windows(self, bands: int) -> list[Window]:
         chunk = dict(zip(self.order, self.array.chunks or self.array.shape, strict=True))
@@ -121,6 +123,9 @@ class Hdf5Store(ArrayStore):
             with h5py.File(self.array.path, "r") as file:
                 return file[self.array.place][spans]
 
+        if self.array.plain:  # a child process would take several times as long as the reading
+            with parsing(self.array.path, "HDF5"):
+                return read()
         size = self.array.path.stat().st_size
         return isolated(read, self.array.path, "HDF5", min(size, _WHOLE_CHUNKS_BYTES))
 

@@ -234,8 +234,9 @@ def _cube_among(
         disk = OnDisk(path, values.offset, values.dtype, values.shape[::way])
         store = RawStore(disk, order[::way])
     elif not isinstance(values, np.ndarray):
-        offset = hdf5.plain_offset(values)
-        disk = OnDisk(path, offset or values.name, values.dtype, values.shape, values.chunks)
+        plain = hdf5.is_plain(values)
+        offset = plain and values.id.get_offset()  # None if it is in chunks
+        disk = OnDisk(path, offset or values.name, values.dtype, values.shape, values.chunks, plain)
         store = (RawStore if offset else Hdf5Store)(disk, order)
     pixel = by_name.get("pixelsize")
     pixel = None if pixel is None else float(np.ravel(pixel)[0])

@@ -5,6 +5,8 @@ import re
 import struct
 from typing import Any
 
+import numpy as np
+
 from oncokit.errors import DataError
 from oncokit.io.files import MAX_BYTES, check_size
 
@@ -32,13 +34,20 @@ def check_within(dataset: Any, file: Any, source: object) -> None:
         raise DataError(f"{source} keeps '{dataset.name}' in another file. Save it as one file.")
 
 
-def plain_offset(dataset: Any) -> int | None:
-    """Where a dataset starts in its file, if it lies there as NumPy would hold it."""
+def is_plain(dataset: Any) -> bool:
+    """Whether a dataset is all there, as NumPy would hold it, so that reading decodes nothing.
+
+    Finding out walks the index of its chunks, which is where damage would show.
+    """
     from h5py import h5t
 
-    plain = dataset.id.get_type() == h5t.py_create(dataset.dtype)
-    whole = dataset.id.get_storage_size() == dataset.nbytes
-    return dataset.id.get_offset() if plain and whole else None
+    chunks = np.array(dataset.chunks or dataset.shape)
+    padded = int(np.prod(-(-np.array(dataset.shape) // chunks) * chunks)) * dataset.dtype.itemsize
+    return (
+        not dataset.id.get_create_plist().get_nfilters()
+        and dataset.id.get_type() == h5t.py_create(dataset.dtype)
+        and dataset.id.get_storage_size() == padded
+    )
 
 
 def _check_heaps(data: bytes) -> None:

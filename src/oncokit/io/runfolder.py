@@ -117,6 +117,7 @@ class RunFolder:
         """
         self.claim(run)
         read = set(re.findall(r"\b[0-9a-f]{64}\b", files.get("results.json", b"").decode()))
+        read.discard(_digest(b""))
         there = [name for name in files if os.path.lexists(self.path / name)]
         if taken := [name for name in there if not self._own(name)]:
             self._refuse(f"files that oncokit did not write: {listed(taken)}")

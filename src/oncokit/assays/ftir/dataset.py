@@ -21,7 +21,7 @@ from oncokit.io.masks import Mask, read_mask
 from oncokit.io.sources import several
 from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_all, open_spectra
 from oncokit.io.spectralist import axis_of, describe_spectra, pixel_frame
-from oncokit.io.spelling import counted, group_unit, letters, listed
+from oncokit.io.spelling import counted, group_unit, letters, listed, repeated
 from oncokit.io.units import conversion_notes
 from oncokit.kernels.spectra import KEPT
 
@@ -221,6 +221,11 @@ def _from_sheet(
     sheet = samplesheet.with_checksums(sheet, "mask")
     rows, masks = sheet.annotations, samplesheet.sample_files(sheet, "mask")
     cubes = [as_image(open_spectra(path, reading.wavenumbers)) for path in rows["cube"]]
+    checksums = [item for cube in cubes for item in cube.checksum().items()]
+    images = dict(zip(sheet.samples, (digest for _, digest in checksums), strict=True))
+    if twice := repeated(list(images.values())):
+        same = listed(image for image, digest in images.items() if digest == twice[0])
+        raise DataError(f"The cubes of {same} are copies of each other. Keep one in the sheet.")
     sources, axis, notes = _sources(cubes, steps, reading.units, axis)
     names = None if reading.classes is None else read_mapping(reading.classes)
     most = 2 * MOST_PER_IMAGE if reading.per_image is None else 2 * reading.per_image
@@ -261,14 +266,12 @@ def _from_sheet(
         frames.append(frame)
         parts.append(spectra.take(order, axis=1))
     frame = pd.concat(frames).astype(pd.StringDtype("python")).rename_axis("sample")
-    checksums = [item for cube in cubes for item in cube.checksum().items()]
     cohort = Cohort(
         tuple(frame.index.tolist()), (), frame, (*sheet.notes, *notes, note),
         {**sheet.inputs, **dict(checksums)},
     )  # fmt: skip
     label = label or (TISSUE if TISSUE in frame else None)
     masked = int((status != KEPT).sum())
-    images = dict(zip(sheet.samples, (digest for _, digest in checksums), strict=True))
     return Dataset(cohort, np.hstack(parts), axis, label, masked, images, from_sheet=True)
 
 
