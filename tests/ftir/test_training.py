@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,8 @@ from PIL import Image
 
 import oncokit
 from oncokit import DataError, UsageError, ftir
+from oncokit.assays.ftir.dataset import Reading, load_dataset
+from oncokit.assays.ftir.preprocessing import Preprocessing
 from oncokit.assays.ftir.simulate import simulate_table
 from oncokit.assays.ftir.tissue import PLANTED, TISSUES, WAVENUMBERS, simulate_cube
 
@@ -179,6 +182,19 @@ def test_a_column_called_tissue_labels_whole_images_when_it_is_named(sheet):
     sheet["tissue"] = ["tumour", "normal"] * 2
     options = {"per_image": 70, "amide_range": "none", "members": 3, "cv": 2}
     assert ftir.train(sheet, label="tissue", **options, **CPU).model.classes == ("normal", "tumour")
+
+
+def test_spectra_keep_their_ids_across_files_windows_and_selections(tmp_path, monkeypatch):
+    monkeypatch.setattr("oncokit.io.cube.WINDOW_BYTES", 3000)
+    cubes = np.random.default_rng(0).uniform(1, 2, (2, 9, 8, 30)).astype("f4")
+    for name, cube in zip("ba", cubes, strict=True):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file.create_dataset("c", data=cube, chunks=(4, 3, 30)).attrs["wn"] = WAVENUMBERS[9:39]
+    steps = Preprocessing("none", baseline="none", normalise="none")
+    reading = Reading(where={"column": ["1", "2", "7"]})
+    data = load_dataset([tmp_path / "b.h5", tmp_path / "a.h5"], reading, steps, None, [])
+    assert np.array_equal(data.spectra.T, cubes[::-1, :, [1, 2, 7]].reshape(-1, 30))
+    assert data.cohort.samples[:4] == ("a:0:1", "a:0:2", "a:0:7", "a:1:1")
 
 
 def test_liver(data):

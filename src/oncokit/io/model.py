@@ -6,6 +6,7 @@ import json
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,6 @@ class Model:
     details: Mapping[str, Any]
     arrays: Mapping[str, np.ndarray]
     _seal: object = field(default=None, init=False)
-    _file_sha256: str | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"Model({self.assay}, {self.kind}, classes={self.classes})"
@@ -66,10 +66,10 @@ class Model:
             )
         return self
 
-    @property
+    @cached_property
     def sha256(self) -> str:
         """Of the file that it came from, or else of the one that `save` would write."""
-        return self._file_sha256 or hashlib.sha256(self.to_bytes()).hexdigest()
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
     def to_bytes(self) -> bytes:
         self.checked()
@@ -152,9 +152,9 @@ def _read(file: io.BufferedIOBase, path: str) -> Model:
             str(header["assay"]), header["kind"], classes, dict(header["details"]), arrays
         ).sealed()
         file.seek(0)
-        object.__setattr__(model, "_file_sha256", hashlib.file_digest(file, "sha256").hexdigest())
+        object.__setattr__(model, "sha256", hashlib.file_digest(file, "sha256").hexdigest())
         return model
-    except DataError:
+    except (DataError, MemoryError):
         raise
     except Exception as error:  # ZIP, zlib, JSON and NumPy each fail in their own ways
         raise DataError(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -145,11 +146,15 @@ def pixel_frame(name: str, shape: tuple[int, int], pixels: np.ndarray) -> pd.Dat
     return pd.DataFrame({"image": name, **places}, pd.Index(ids, dtype=object))
 
 
+def name_of(cube: Cube) -> str:
+    """The file's name without its suffix, unless that is a number, as in OPUS's S1.0 and S1.1."""
+    path = PurePath(cube.source)
+    return path.name if path.suffix[1:].isdigit() else table_name(cube.source)
+
+
 def _annotations(cube: Cube, id: str | None, *, alone: bool) -> pd.DataFrame:
     """Indexed by the id column; else by the file's name, and the spectrum's place in the file."""
-    name, frame = table_name(cube.source), cube.annotations
-    if cube.source[-1].isdigit():  # OPUS numbers the spectra of a sample: S1.0, S1.1
-        name = cube.source.replace("\\", "/").rpartition("/")[2]
+    name, frame = name_of(cube), cube.annotations
     if frame is None:
         return pixel_frame(name, cube.shape, np.arange(np.prod(cube.shape)))
     frame = frame.apply(lambda c: c.map(cell_text) if c.dtype.kind == "f" else c)

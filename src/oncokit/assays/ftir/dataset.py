@@ -15,12 +15,11 @@ from oncokit.io import samplesheet
 from oncokit.io.annotations import column_of, value_keys
 from oncokit.io.cohort import Cohort, MetadataInputs
 from oncokit.io.cube import Cube
-from oncokit.io.files import table_name
 from oncokit.io.mapping import read_mapping
 from oncokit.io.masks import Mask, read_mask
 from oncokit.io.sources import several
 from oncokit.io.spectra import AxisInput, as_image, is_spectra, open_all, open_spectra
-from oncokit.io.spectralist import axis_of, describe_spectra, pixel_frame
+from oncokit.io.spectralist import axis_of, describe_spectra, name_of, pixel_frame
 from oncokit.io.spelling import counted, group_unit, letters, listed, repeated
 from oncokit.io.units import conversion_notes
 from oncokit.kernels.spectra import KEPT
@@ -101,7 +100,7 @@ def load_dataset(
         sources, axis, notes = _sources(cubes, steps, reading.units, axis)
         cohort, spectra = _passing(cohort.with_notes(*notes), _gather(sources, order), axis, steps)
         images = {
-            table_name(cube.source): checksum
+            name_of(cube): checksum
             for cube in cubes
             if cube.annotations is None
             for checksum in cube.checksum().values()
