@@ -22,7 +22,7 @@ def drift_section(drift: Drift | None, samples: Sequence[str]) -> Section:
     count, middle = int(drift.outliers.sum()), np.median(drift.distances)
     text = (
         f"{'The median new sample' if len(samples) > 1 else samples[0]} lies {middle:.2f} times as "
-        "far from the training mean as the median training sample does. An outlier lies beyond "
+        "far from the training data as the median training sample does. An outlier lies beyond "
         f"{drift.limit:.2f}, and there {'is' if count == 1 else 'are'} {count or 'none'}."
     )
     if drift.shift is not None:
@@ -30,7 +30,7 @@ def drift_section(drift: Drift | None, samples: Sequence[str]) -> Section:
             f" Between the cohorts, the features' means differ by {drift.shift:.2f} standard "
             f"deviations, net of sampling noise; over {SHIFTED:g} raises a warning."
         )
-    caption = "Each sample's distance from the training mean. Outliers lie past the dashed line."
+    caption = "Each sample's distance from the training data. Outliers lie past the dashed line."
     blocks: list[Block] = [Paragraph(text), Plot("distances", _drift_figure(drift), caption)]
     if count:
         rows = np.argsort(-drift.distances, kind="stable")[: min(count, _LISTED)]

@@ -86,6 +86,13 @@ def classify(
     """Validate a random forest on markers."""
 
 
+def predict_options(
+    device: Annotated[str | None, o.text("NAME", "K-mers: auto, cpu or gpu, for reads.")] = None,
+    threads: Annotated[int | None, o.text("N", "K-mers: threads. Default: all cores.")] = None,
+) -> None:
+    """For a model of markers, which must find them in the reads."""
+
+
 def register(app: Typer) -> None:
     kmers = Typer(help="Marker sequences from raw metagenomes.", no_args_is_help=True)
     o.add_command(kmers, count, runs("kmers.count"), o.compute)
