@@ -1,11 +1,13 @@
 """`oncokit compare`: each model beside the same search in scikit-learn, and the whole command."""
 
+import tempfile
 import time
 import warnings
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
-from harness import DATA, Timing, best, command, parser, peer_library, row
+from harness import DATA, Timing, best, command, parser, peer_library, row, tries
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +15,7 @@ import oncokit
 from oncokit.assays.microbiome.candidates import Candidates, Training
 from oncokit.assays.microbiome.simulate import simulate
 from oncokit.assays.microbiome.transforms import Profiles
+from oncokit.compute.devices import cores
 from oncokit.compute.resources import Resources
 from oncokit.compute.runner import open_runner
 from oncokit.compute.site import Site
@@ -75,7 +78,7 @@ def main():
     design = Design(labels, np.arange(samples), Scheme(FOLDS), 0)
     profiles, none = Profiles([cohort.species.to_numpy(float)]), np.empty((samples, 0))
     shape, on_cpu = f"{samples:,} × {features:,}, {FOLDS} folds", options.device == "cpu"
-    totals, engine = np.zeros(2), peer_library(options.device)
+    totals, searches, engine = np.zeros(2), 0.0, peer_library(options.device)
     with open_runner(Resources(device=options.device, threads=1)) as runner, threadpool_limits(1):
         for name in MODELS:
             job = Job(Candidates(profiles, none, (name,)), design)
@@ -87,6 +90,7 @@ def main():
             training = Training(job.procedure, [fold], Site("cpu"))
             one_fold = best(peer(name, training, fold.labels, Library(engine)), 1 if on_cpu else 2)
             theirs = Timing(FOLDS * one_fold.seconds)
+            searches += theirs.seconds
             totals += np.array([ours.seconds, theirs.seconds]) * (name != "forest")
             tool = "RandomForestClassifier" if name == "forest" else "GridSearchCV"
             job_name = f"{name.capitalize().replace('Svm', 'SVM')}, {shape}"
@@ -102,6 +106,15 @@ def main():
     spent = stages(cohort, options.device)
     row(f"All seven models, {shape}", Timing(sum(spent.values())))
     print("# " + "; ".join(f"{stage} {seconds:.2f} s" for stage, seconds in spent.items()))
+    with tempfile.TemporaryDirectory() as folder:
+        cohort.species.to_csv(table := Path(folder, "species.tsv"), sep="\t")
+        cohort.metadata.to_csv(metadata := Path(folder, "metadata.tsv"), sep="\t")
+        whole = command(
+            "compare", table, "--metadata", metadata, "--label", "diagnosis", "--case", "cancer",
+            "--cv", FOLDS, "--device", options.device, repeats=tries(options.size),
+        )  # fmt: skip
+    four = Timing(searches / (cores() if on_cpu else 1)) if engine else None
+    row("the same: command", whole, "the four peers above, over all cores", four, extrapolated=True)
     if on_cpu and options.size == "paper" and FIVE_STUDIES.is_dir():
         whole = command(
             "compare", FIVE_STUDIES / "species.tsv.gz", "--metadata", FIVE_STUDIES / "metadata.tsv",

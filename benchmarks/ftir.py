@@ -185,12 +185,19 @@ def commands(values, labels, patients, options, folder):
     model = load_model(folder / "run")
     theirs = shared(best(lambda: peer_map(folder / "sample.dat", model, 2048), 2), side**2 / 2048)
     row(job, ours, "pybaselines and NumPy", theirs, target="20×, under 2 GB", extrapolated=True)
-    if hasattr(os, "posix_fadvise"):
-        evict(folder / "cube.dat")
-        reading = program("cat", folder / "cube.dat")
-        evict(folder / "cube.dat")
-        cold = command("ftir", "map", folder / "run", folder / "cube.hdr", repeats=1)
-        row("The same from a cold page cache", cold, "`cat`, which only reads the cube", reading)
+    call = best(lambda: ftir.map(model, folder / "cube.hdr"), 2)
+    row("the same: Python", call, "pybaselines and NumPy", theirs, extrapolated=True)
+    evict(folder / "cube.dat")
+    reading = program("cat", folder / "cube.dat")
+    evict(folder / "cube.dat")
+    cold = command("ftir", "map", folder / "run", folder / "cube.hdr", repeats=1)
+    row("The command from a cold page cache", cold, "`cat`, which only reads the cube", reading)
+    sample = strip[:, :16].reshape(-1, len(WAVENUMBERS))[:2048, np.isin(WAVENUMBERS, AXIS)]
+    theirs = shared(best(lambda: peer_baselines(sample), 2), side**2 / 2048)
+    ours = command("ftir", "ratio", folder / "cube.hdr", "1252/1285")
+    row("`oncokit ftir ratio` of that cube", ours, "pybaselines", theirs, extrapolated=True)
+    call = best(lambda: ftir.ratio(folder / "cube.hdr", "1252/1285"), 2)
+    row("the same: Python", call, "pybaselines", theirs, extrapolated=True)
 
 
 def evict(path):

@@ -52,6 +52,11 @@ def peer_library(device: str) -> str | None:
     return "cuml" if importlib.util.find_spec("cuml") else None
 
 
+def tries(size: str) -> int:
+    """How often to time a job. A large one is timed once, with whatever it still has to load."""
+    return 1 if size == "large" else 2
+
+
 def best(work: Callable[[], object], repeats: int = 3) -> Timing:
     """The quickest of a few calls, which leaves out compiling. Waits for the GPU, if in use."""
     times, before = [], None

@@ -1,17 +1,20 @@
-"""K-mer counting and discovery against KMC and Jellyfish, and the rank test against SciPy.
+"""The k-mer commands beside KMC, Jellyfish, Bowtie 2 and scikit-learn; the rank test beside SciPy.
 
 Reads are 150 bp with 0.5% errors, in gzip FASTQ, from 20 random genomes of uneven abundance.
 """
 
 import os
 import shutil
+import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Timing, best, command, parser, program, row
+from harness import Timing, best, command, parser, program, row, tries
+from isal import igzip
 
 import oncokit
 from oncokit.assays.kmers.budget import partitions_for
@@ -24,7 +27,20 @@ from oncokit.stats.ranks import mann_whitney
 
 READS = {"small": 100_000, "paper": 1_000_000, "large": 10_000_000}
 SAMPLE_READS = {"small": 5_000, "paper": 50_000, "large": 500_000}
+PROFILED = {"small": 40, "paper": 200, "large": 2000}
 PEER_SAMPLES = 8
+FOREST = """
+import sys, pandas as pd
+from scipy.stats import mannwhitneyu
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+x, y = (pd.read_csv(path, sep="\\t", index_col=0) for path in sys.argv[1:])
+best = SelectKBest(lambda x, y: -mannwhitneyu(x[y], x[~y]).pvalue, k=70)
+model = make_pipeline(best, RandomForestClassifier(500))
+cross_val_predict(model, x.values, y["label"].values == "case", cv=10, n_jobs=-1)
+"""
 
 
 def draw(reads, rng):
@@ -77,7 +93,10 @@ def counting(folder, size, device):
     job = f"`kmers count`, {reads:,} reads, whole command"
     if device == "gpu" or not shutil.which("kmc"):
         return row(job, ours)
-    row(job, ours, "KMC", kmc(path), target="2×" if size != "small" else "")
+    row(job, ours, "KMC", theirs := kmc(path), target="2×" if size != "small" else "")
+    with tempfile.TemporaryDirectory() as out:
+        call = best(lambda: oncokit.kmers.count(path, out=tempfile.mkdtemp(dir=out)), tries(size))
+    row("the same: Python", call, "KMC", theirs)
     if shutil.which("jellyfish") and size != "large":
         row(job, ours, "Jellyfish", jellyfish(path, reads))
 
@@ -105,6 +124,48 @@ def discovery(folder, size, device):
     sampled = files[2 :: len(files) // PEER_SAMPLES]
     theirs = Timing(sum(kmc(path).seconds for path in sampled) * len(files) / len(sampled))
     row(f"{job}, whole command", ours, "KMC, counting only", theirs, target="1×", extrapolated=True)
+    call = best(lambda: oncokit.kmers.discover(sheet, label="label", case="case"), tries(size))
+    row("the same: Python", call, "KMC, counting only", theirs, extrapolated=True)
+
+
+def profiling(folder, size, device):
+    """The markers are reads of the first sample, which the others share."""
+    reads = SAMPLE_READS[size]
+    sheet, markers = write_cohort(folder / f"cohort-{reads}", reads), folder / "markers.fasta"
+    files = sorted(sheet.parent.glob("*.fq.gz"))
+    with igzip.open(files[0], "rt") as file:
+        markers.write_text("".join(f">m{i}\n{s}" for i, s in enumerate(islice(file, 1, 4000, 4))))
+    ours = command("kmers", "profile", markers, "--metadata", sheet, "--device", device)
+    call = best(lambda: oncokit.kmers.profile(markers, sheet, device=device), tries(size))
+    peer, theirs = "", None
+    if device == "cpu" and shutil.which("bowtie2"):
+        program("bowtie2-build", "-q", markers, folder / "index")
+        words = "bowtie2", "--very-fast", "--no-unal", "-p", cores(), "-x", folder / "index", "-U"
+        each = np.mean([program(*words, path).seconds for path in files[:4]])
+        peer, theirs = "Bowtie 2, aligning only", Timing(each * len(files))
+    job = f"`kmers profile`, 1,000 markers in 40 samples of about {reads:,} reads"
+    row(job, ours, peer, theirs, extrapolated=True)
+    row("the same: Python", call, peer, theirs, extrapolated=True)
+
+
+def classification(folder, size, device):
+    rng, count = np.random.default_rng(0), PROFILED[size]
+    sick = pd.Series(np.arange(count) % 2, [f"s{i}" for i in range(count)]).rename_axis("sample")
+    values = rng.lognormal(sick.to_numpy()[:, None] * rng.normal(0, 0.2, 500), 1)
+    values *= rng.random(values.shape) < 0.7
+    table, metadata = folder / "profile.tsv", folder / "labels.tsv"
+    pd.DataFrame(values, sick.index).add_prefix("marker_").to_csv(table, sep="\t")
+    sick.map(["control", "case"].__getitem__).rename("label").to_csv(metadata, sep="\t")
+    options = {"metadata": metadata, "label": "label", "case": "case", "device": device}
+    words = [word for name, value in options.items() for word in (f"--{name}", value)]
+    ours = command("kmers", "classify", table, *words)
+    call = best(lambda: oncokit.kmers.classify(table, **options), tries(size))
+    peer, theirs = "", None
+    if device == "cpu":
+        peer = "a scikit-learn script, with no report"
+        theirs = program(sys.executable, "-c", FOREST, table, metadata)
+    row(f"`kmers classify`, {count:,} samples × 500 markers, 10 folds", ours, peer, theirs)
+    row("the same: Python", call, peer, theirs)
 
 
 def on_device(folder, size, device):
@@ -153,7 +214,10 @@ def rank_test(folder, size, device):
         row(job, ours, "SciPy", theirs, target="5×")
 
 
-JOBS = {"count": counting, "discover": discovery, "device": on_device, "ranks": rank_test}
+JOBS = {
+    "count": counting, "discover": discovery, "profile": profiling, "classify": classification,
+    "device": on_device, "ranks": rank_test,
+}  # fmt: skip
 
 if __name__ == "__main__":
     options = parser(__doc__)

@@ -1,4 +1,4 @@
-"""`oncokit oncrna`: profiling beside cutadapt and a dictionary; training beside scikit-learn."""
+"""`oncokit oncrna`: counting beside cutadapt and dictionaries; training beside scikit-learn."""
 
 import importlib.util
 import sys
@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import Timing, best, command, parser, program, row
+from harness import Timing, best, command, parser, program, row, tries
 from isal import igzip
 from threadpoolctl import threadpool_limits
 
@@ -34,6 +34,24 @@ words = ["-j", cores, "-a", adapter, "-m", "15", "--discard-untrimmed", "--quiet
 trimmer = subprocess.Popen([sys.executable, "-m", "cutadapt", *words], stdout=subprocess.PIPE)
 counts = Counter(filter(wanted.__contains__, islice(trimmer.stdout, 1, None, 2)))
 assert trimmer.wait() == 0 and counts
+"""
+TISSUE_READS = {"small": 10_000, "paper": 100_000, "large": 1_000_000}
+LIBRARY_PEER = """
+import subprocess, sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from scipy.stats import false_discovery_control, hypergeom
+adapter, cores, *files = sys.argv[1:]
+def present(path):
+    words = ["-a", adapter, "-m", "15", "--discard-untrimmed", "--quiet", "--fasta", path]
+    return set(subprocess.check_output([sys.executable, "-m", "cutadapt", *words]).split()[1::2])
+tumours, normals = Counter(), Counter()
+for index, found in enumerate(ThreadPoolExecutor(int(cores)).map(present, files)):
+    (tumours if index < 12 else normals).update(found)
+a, b = np.array([(n, normals[rna]) for rna, n in tumours.items() if n > 1 >= normals[rna]]).T
+p = hypergeom.sf(np.arange(13)[:, None] - 1, 24, np.arange(13)[:, None] + [0, 1], 12)
+false_discovery_control(p[a, b])
 """
 
 
@@ -75,6 +93,34 @@ def profiling(folder, size, device):
     more = max(READS[size] // DISTINCT - 1, 0)
     theirs = Timing(times[0] + more * (times[1] - times[0]) / 2)
     row(job, ours, "cutadapt and a dictionary", theirs, target="3×", extrapolated=size != "small")
+    call = best(lambda: oncokit.oncrna.profile(library, metadata=sheet), tries(size))
+    row("the same: Python", call, "cutadapt and a dictionary", theirs, extrapolated=size != "small")
+
+
+def library(folder, size, device):
+    """Twelve tumours and twelve normals. A tenth of the RNAs are in half of the tumours alone."""
+    rng, reads = np.random.default_rng(0), TISSUE_READS[size]
+    pool, shares = Pool.of(RNAS, rng), rng.lognormal(0, 2.5, RNAS)
+    names = [f"{kind}{number}" for kind in ("tumour", "normal") for number in range(12)]
+    for name in names:
+        own = shares * ((np.arange(RNAS) % 10 > 0) | (rng.random(RNAS) < 0.5 * ("tumour" in name)))
+        text = pool.fastq(rng.multinomial(reads, own / own.sum()), rng)
+        (folder / f"{name}.fq.gz").write_bytes(igzip.compress(text, 1))
+    rows = "".join(f"{name}\t{name}.fq.gz\t{name[:6]}\n" for name in names)
+    (sheet := folder / "sheet.tsv").write_text(f"sample\treads\ttype\n{rows}")
+    words = "--metadata", sheet, "--label", "type", "--case", "tumour", "--device", device
+    ours = command("oncrna", "library", *words, repeats=tries(size))
+    options = {"label": "type", "case": "tumour", "device": device}
+    call = best(lambda: oncokit.oncrna.library(sheet, **options), tries(size))
+    peer, theirs = "", None
+    if device == "cpu" and importlib.util.find_spec("cutadapt"):
+        files = [folder / f"{name}.fq.gz" for name in names]
+        peer = "cutadapt, sets and SciPy"
+        theirs = program(
+            sys.executable, "-c", LIBRARY_PEER, KITS["truseq"].adapter, cores(), *files
+        )
+    row(f"`oncrna library`, 24 tissues of {reads:,} reads", ours, peer, theirs)
+    row("the same: Python", call, peer, theirs)
 
 
 def scikit_learn_fold(x, y, members):
@@ -134,9 +180,9 @@ def training(folder, size, device):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--only", choices=("profiling", "training"))
+    options.add_argument("--only", choices=("library", "profiling", "training"))
     given = options.parse_args()
-    for job in (profiling, training):
+    for job in (library, profiling, training):
         if given.only in (None, job.__name__):
             with tempfile.TemporaryDirectory() as folder:
                 job(Path(folder), given.size, given.device)

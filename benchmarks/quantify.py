@@ -9,6 +9,7 @@ import numpy as np
 from harness import DATA, Timing, best, command, parser, program, row
 from scipy import sparse
 
+import oncokit
 from oncokit.assays.quantification.simulate import Community, exercise
 from oncokit.compute.arrays import device_namespace
 from oncokit.compute.devices import cores
@@ -115,7 +116,9 @@ def whole(job, bam, fasta, device, repeats=2):
     if device == "gpu" or not shutil.which("salmon"):
         return row(job, ours)
     words = "salmon", "quant", "-t", fasta, "-l", "A", "-a", bam, "-o", "out", "-p", cores()
-    return row(job, ours, "salmon quant -a", program(*words), target="1×")
+    row(job, ours, "salmon quant -a", theirs := program(*words), target="1×")
+    call = best(lambda: oncokit.quantify(bam, device=device), repeats)
+    return row("the same: Python", call, "salmon quant -a", theirs)
 
 
 def main():
