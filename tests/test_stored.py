@@ -39,7 +39,7 @@ def test_a_model_predicts_what_it_did(name):
     expected = pd.read_csv(STORED / name / "expected.tsv", sep="\t")
     for column in ("sample", "predicted"):
         assert found[column].tolist() == expected[column].tolist()
-    numbers = expected.filter(regex="probability|distance")
+    numbers = expected.filter(regex="probability|distance|novelty")
     np.testing.assert_allclose(found[numbers.columns], numbers, atol=1e-4)
 
 
@@ -121,8 +121,9 @@ def test_no_kernel_reads_past_the_arrays_of_a_hand_built_model(name, array):
         scores(replace(model, arrays={**model.arrays, array: wrong}).sealed(), name)
 
 
-def test_a_kmer_table_holds_what_it_did():
-    kmertable.dump(kmertable.KmerTable.open(STORED / "count/table"), text := io.BytesIO(), 1 << 20)
+@pytest.mark.parametrize("name", ["count", "count-crc"])
+def test_a_kmer_table_holds_what_it_did(name):
+    kmertable.dump(kmertable.KmerTable.open(STORED / name / "table"), text := io.BytesIO(), 1 << 20)
     assert text.getvalue() == b"AAAAAAAAAAAAAAA\t2\nAAAAAAAAAAAAAAC\t1\n"
 
 

@@ -1,6 +1,7 @@
 """Makes the files that every later version must open: `python tests/stored/make.py [NAME ...]`.
 
 They are all simulated. Once a version is released, add folders; never make an old one again.
+`diagnosis` is a model that judges novelty by distance alone, and `count` a table with no checksums.
 """
 
 import shutil
@@ -81,7 +82,7 @@ MODELS = {
     "oncrna": oncrna,
     "kmers": kmers,
     "ftir": ftir,
-    "diagnosis": lambda _: mirna(oncokit.mirna.diagnose, 12, label="cancer_type"),
+    "diagnosis-angles": lambda _: mirna(oncokit.mirna.diagnose, 12, label="cancer_type"),
     "prognosis": lambda _: mirna(oncokit.mirna.prognosis, 30, **COLUMNS),
 }
 
@@ -114,7 +115,7 @@ def keep_count(folder):
 
 
 if __name__ == "__main__":
-    makers = dict.fromkeys(MODELS, keep_model) | {"web": keep_store, "count": keep_count}
+    makers = dict.fromkeys(MODELS, keep_model) | {"web": keep_store, "count-crc": keep_count}
     for name in sys.argv[1:] or makers:
         shutil.rmtree(HERE / name, ignore_errors=True)
         (HERE / name).mkdir()
