@@ -1,9 +1,12 @@
 """Array code takes its namespace from its input; these move arrays between the two."""
 
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 Array = Any  # a NumPy or CuPy array
 
@@ -23,6 +26,16 @@ def device_namespace(device: str) -> ModuleType:
 
 def namespace(array: Array) -> ModuleType:
     return device_namespace("gpu" if on_gpu(array) else "cpu")
+
+
+def is_sparse(matrix: object) -> TypeGuard["csr_array"]:
+    """Tells without importing SciPy."""
+    return hasattr(type(matrix), "tocsr")
+
+
+def dense_in(xp: ModuleType, matrix: Array) -> Array:
+    """A sparse or dense matrix as an array of this namespace."""
+    return xp.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 def is_device_frame(item: object) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace, on_gpu
+from oncokit.compute.arrays import Array, is_sparse, namespace, on_gpu
 
 
 def _row_hashes(array: Array) -> np.ndarray:
@@ -35,7 +35,7 @@ class _Hasher(pickle.Pickler):
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             content = np.ascontiguousarray(value).ravel().view(np.uint8)
             return str(value.dtype), value.shape, hashlib.sha256(content.data).digest()
-        if hasattr(type(value), "tocsr"):
+        if is_sparse(value):
             rows = value.tocsr()
             return rows.shape, rows.indptr, rows.indices, rows.data
         if isinstance(value, PurePath):

@@ -99,8 +99,8 @@ class Runner:
             results = {index: arrays for index, arrays in found if arrays is not None}
             self.resumed += len(results)
         self.progress(stage, len(results), len(tasks))
-        if todo := {index: task for index, task in enumerate(tasks) if index not in results}:
-            with closing(self.pool.run(work, shared, todo, needs)) as finished:  # type: ignore[type-var]
+        if pending := {index: task for index, task in enumerate(tasks) if index not in results}:
+            with closing(self.pool.run(work, shared, pending, needs)) as finished:  # type: ignore[type-var]
                 for index, arrays in finished:
                     results[index] = arrays
                     if self.checkpoints:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from oncokit.compute.arrays import namespace, on_gpu, to_host
+from oncokit.compute.arrays import is_sparse, namespace, on_gpu, to_host
 from oncokit.errors import DataError
 from oncokit.io.spelling import counted, listed, repeated
 
@@ -104,10 +104,6 @@ def positions(chosen: Positions, length: int) -> np.ndarray:
 
 def take_columns(values: Matrix, columns: Positions) -> Matrix:
     return values.take(columns, axis=1) if isinstance(values, np.ndarray) else values[:, columns]
-
-
-def is_sparse(values: Matrix) -> TypeGuard[csr_array]:
-    return hasattr(values, "tocsr")
 
 
 def dense(values: Matrix) -> np.ndarray:

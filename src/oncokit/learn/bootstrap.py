@@ -4,7 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, first_true, namespace, on_gpu, put_rows, take_rows
+from oncokit.compute.arrays import (
+    Array,
+    first_true,
+    namespace,
+    on_gpu,
+    put_rows,
+    take_rows,
+    to_host,
+)
 from oncokit.kernels import bootstrap as kernels
 from oncokit.learn.engines import LogisticSolver
 from oncokit.learn.logistic import Fits
@@ -37,7 +45,7 @@ class Resampler:
         groups: (problems, samples) codes on the host; seeds: (problems,) uint64.
         """
         xp = namespace(unit)
-        signs = np.sign(unit.get() if on_gpu(unit) else unit)
+        signs = np.sign(to_host(unit))
         problems, samples = signs.shape
         codes = np.where(signs == 0, groups.max() + 1, groups)
         codes = codes + np.arange(problems)[:, None] * (codes.max() + 1)

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace
+from oncokit.compute.arrays import Array, is_sparse, namespace
 from oncokit.kernels import composition as kernels
 
 DETECTION_SHARE = 0.65  # delta, as a share of the smallest proportion in training
@@ -28,7 +28,7 @@ class ZeroReplacement:
 
 def _compress(matrix: Array, xp: ModuleType) -> tuple[Array, Array, Array]:
     """The non-zeros, row by row: how many each row has, their columns and their values."""
-    if hasattr(matrix, "tocsr"):
+    if is_sparse(matrix):
         rows = matrix.tocsr(copy=True)
         rows.sum_duplicates()
         rows.eliminate_zeros()

@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace
+from oncokit.compute.arrays import Array, dense_in, namespace
 from oncokit.learn.composition import ZeroReplacement
 
 
@@ -17,7 +17,7 @@ class Measurements:
         self.xp, self.log = xp, log
         self.samples = tables[0].shape[0]
         self.tables = xp.asarray(np.repeat(np.arange(len(tables)), [t.shape[1] for t in tables]))
-        dense = [xp.asarray(t.toarray() if hasattr(t, "toarray") else t) for t in tables]
+        dense = [dense_in(xp, table) for table in tables]
         self.values = xp.ascontiguousarray(xp.hstack(dense).T, np.float64)
         self._least = xp.stack([xp.where(t > 0, t, np.inf).min(axis=1) for t in dense])
 

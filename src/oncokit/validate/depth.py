@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oncokit.compute.arrays import namespace, to_host
+from oncokit.compute.arrays import is_sparse, namespace, to_host
 from oncokit.errors import DataError
 from oncokit.io.annotations import column_of
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import counted, listed
-from oncokit.io.table import Table, is_sparse
+from oncokit.io.table import Table
 
 ENOUGH = 100_000  # reads, but kept between these shares of the median depth:
 NEAR_EMPTY = 0.01, 0.05

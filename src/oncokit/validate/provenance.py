@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oncokit.compute.arrays import Array, namespace, to_host
+from oncokit.compute.arrays import Array, is_sparse, namespace, to_host
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import group_unit, letters
-from oncokit.io.table import Matrix, dense, is_sparse
+from oncokit.io.table import Matrix, dense
 
 _PROJECTIONS = 8
 _SAME = 2e-3  # relative distance; technical replicates lie ten times further apart or more

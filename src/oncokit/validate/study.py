@@ -64,14 +64,13 @@ class Protocol:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`group_ids` are per sample; `group` is their column, or None where each sample is alone."""
+    """`group` is the column that groups the samples, or None where there is none."""
 
     cohort: Cohort
     classes: tuple[str, ...]
     protocol: Protocol
     design: Design
     group: str | None
-    group_ids: np.ndarray
     studies: tuple[str, ...]
     strata: dict[str, pd.Categorical]
     amounts: Amounts
@@ -114,7 +113,7 @@ class Study:
         strata = {name: strata_levels(cohort, name) for name in protocol.strata}
         cohort = cohort.with_notes(note) if note else cohort
         amounts = Amounts.of(cohort, protocol.depth, depth, counts=counts)
-        return cls(cohort, tuple(classes), protocol, design, group, ids, names, strata, amounts)
+        return cls(cohort, tuple(classes), protocol, design, group, names, strata, amounts)
 
     @property
     def depths(self) -> dict[str, np.ndarray]:

@@ -212,7 +212,6 @@ def _of_classes(evaluation: Evaluation, validated: np.ndarray) -> Evaluation:
         design=replace(
             design, labels=design.labels[keep], groups=design.groups[keep], studies=studies
         ),
-        group_ids=study.group_ids[keep],
         strata={name: levels[keep] for name, levels in study.strata.items()},
     )
     predictions = evaluation.predictions.subset(keep)

@@ -172,17 +172,17 @@ def count_samples(
     partitions = next((len(table.rows) for table in found if table), 0)
     partitions = partitions or budget.partitions_for(sum(sizes), len(samples), runner.device, needs)
     found = [table if table and len(table.rows) == partitions else None for table in found]
-    todo = sorted((i for i, table in enumerate(found) if not table), key=lambda i: -sizes[i])
-    notes = budget.check_disk(store, sum(sizes[i] for i in todo))
+    pending = sorted((i for i, table in enumerate(found) if not table), key=lambda i: -sizes[i])
+    notes = budget.check_disk(store, sum(sizes[i] for i in pending))
     runner.require_paths([store, *(path for sample in samples for path in sample.files)])
     # A finished table is its own checkpoint, so these tasks never match an earlier run's.
-    tasks = [(samples[i], folders[i]) for i in todo]
+    tasks = [(samples[i], folders[i]) for i in pending]
     shared = k, partitions, uuid.uuid4().hex
     runner.map("Counting", _count_task, shared, tasks, needs=needs)
-    runner.resumed += len(samples) - len(todo)
-    if len(samples) > len(todo):
+    runner.resumed += len(samples) - len(pending)
+    if len(samples) > len(pending):
         whole = counted(len(samples), "sample")
-        notes.append(f"Reused the counts of {len(samples) - len(todo):,} of {whole}.")
+        notes.append(f"Reused the counts of {len(samples) - len(pending):,} of {whole}.")
     tables = [table or KmerTable.open(folder) for table, folder in zip(found, folders, strict=True)]
     if lost := [folder for table, folder in zip(tables, folders, strict=True) if not table]:
         raise OncokitError(f"{lost[0]} changed while the run used it. Run the same command again.")

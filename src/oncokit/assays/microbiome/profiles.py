@@ -6,12 +6,20 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from oncokit.compute.arrays import Array, device_namespace, namespace, on_gpu, to_host
+from oncokit.compute.arrays import (
+    Array,
+    dense_in,
+    device_namespace,
+    is_sparse,
+    namespace,
+    on_gpu,
+    to_host,
+)
 from oncokit.compute.site import Arrays
 from oncokit.errors import DataError
 from oncokit.io.cohort import Cohort
 from oncokit.io.spelling import counted, listed
-from oncokit.io.table import Matrix, Table, check_counts, dense, is_sparse
+from oncokit.io.table import Matrix, Table, check_counts, dense
 from oncokit.validate.provenance import fingerprint
 
 
@@ -88,7 +96,7 @@ def _side_by_side(tables: Sequence[Matrix], *, keep_sparse: bool = False) -> Mat
     xp = device_namespace("gpu" if any(map(on_gpu, tables)) else "cpu")
     if keep_sparse and xp is np and any(map(is_sparse, tables)):
         return sparse.hstack([sparse.csr_array(table) for table in tables], format="csr")
-    return xp.hstack([xp.asarray(t.toarray() if is_sparse(t) else t) for t in tables])
+    return xp.hstack([dense_in(xp, table) for table in tables])
 
 
 def description(tables: Sequence[Matrix], transform: str, deltas: np.ndarray) -> Arrays:
